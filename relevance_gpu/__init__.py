@@ -1,0 +1,26 @@
+"""Of the things a model never saw, find the ones that matter to you."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from relevance_gpu.errors import InputError
+
+if TYPE_CHECKING:
+    from relevance_gpu.detector import RelevanceDetector
+    from relevance_gpu.distance import cluster_distances
+    from relevance_gpu.protect.metrics import protection_metrics
+
+__all__ = ["InputError", "RelevanceDetector", "cluster_distances", "protection_metrics"]
+
+# Imported on first use, so that `relevance-gpu --help` does not wait for torch.
+_HOMES = {
+    "RelevanceDetector": "detector",
+    "cluster_distances": "distance",
+    "protection_metrics": "protect.metrics",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,45 @@
+"""What is known about each row of a source, before and after embedding."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from torch import Tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One thing to embed: an image, a video frame, a box or tile of either, or a sound."""
+
+    id: str
+    """Names the picture in the results. The tiles of one picture share it."""
+    label: str | None = None
+    split: str | None = None
+    """`train` or `test`, where the source says."""
+    path: str | None = None
+    """The file, as an absolute path; None for embeddings made elsewhere."""
+    seconds: float | None = None
+    """Position in a video."""
+    box: tuple[float, float, float, float] | None = None
+    """Left, top, right and bottom, in pixels of the upright picture."""
+    group: str | None = None
+    """The camera, from `--group-by`."""
+    time: str | None = None
+    """When it was taken, in ISO 8601."""
+    latitude: float | None = None
+    longitude: float | None = None
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A source's rows with their embeddings, and the files that could not be read."""
+
+    embeddings: Tensor  # [N, D]
+    items: list[Item]
+    encoder: dict[str, Any] | None = None
+    """The settings that rebuild the encoder, as JSON; None where the source does not say."""
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """(id, reason) for each unreadable file."""
+
+    def take(self, rows: list[int]) -> Self:
+        """The given rows, in that order."""
+        return replace(self, embeddings=self.embeddings[rows], items=[self.items[r] for r in rows])

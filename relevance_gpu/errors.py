@@ -1,0 +1,20 @@
+"""The one exception for a user's mistake."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the remedy."""
+
+
+def require_among(names: Iterable[str], choices: Collection[str], kind: str) -> None:
+    """Refuse the first of `names` that is not in `choices`, and suggest the nearest."""
+    for name in names:
+        if name in choices:
+            continue
+        folded = {choice.casefold(): choice for choice in choices}
+        if close := get_close_matches(str(name).casefold(), folded, n=1):
+            raise InputError(f"Unknown {kind} {name!r}. Did you mean {folded[close[0]]!r}?")
+        listed = ", ".join(sorted(choices)[:12]) + (", …" if len(choices) > 12 else "")
+        raise InputError(f"Unknown {kind} {name!r}. Choose from: {listed}.")

@@ -1,0 +1,46 @@
+"""Writing files so that a crash or a full disk leaves the earlier ones whole."""
+
+import csv
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def atomic_write(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, and move it onto `path` on success.
+
+    Several of these entered on one `ExitStack` replace nothing until all are written.
+    """
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def looks_like_formula(text: str) -> bool:
+    """Whether a spreadsheet would evaluate this cell."""
+    return text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file atomically. Text that looks like a formula gets a `'` in front."""
+    with (
+        atomic_write(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        writer = csv.writer(file)
+        writer.writerow(_as_text(header))
+        writer.writerows(map(_as_text, rows))
+
+
+def _as_text(row: Sequence[object]) -> list[object]:
+    return [f"'{c}" if isinstance(c, str) and looks_like_formula(c) else c for c in row]

@@ -1,0 +1,8 @@
+"""The same as `relevance-gpu evaluate`."""
+
+import sys
+
+from relevance_gpu.app.cli import main
+
+if __name__ == "__main__":
+    main(["evaluate", *sys.argv[1:]])
