@@ -1,0 +1,56 @@
+"""results.csv. Arrow writes it, since a review does so again after every answer."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from relevance_gpu.files import looks_like_formula
+from relevance_gpu.report.results import BUCKETS, UNANSWERED, Results
+from relevance_gpu.report.store import BOX, Run
+
+RESULTS_FILE = "results.csv"
+_SOURCE_COLUMNS = ("group", "time", "latitude", "longitude", "seconds", *BOX)
+
+
+class ResultsTable:
+    """Writes the results of one run, whose own columns are made safe once."""
+
+    def __init__(self, run: Run) -> None:
+        self.source = run.rows.select(["event", *_SOURCE_COLUMNS]).append_column(
+            "id", run.rows["id"]
+        )
+        for name in ("id", "group", "time"):
+            index = self.source.column_names.index(name)
+            self.source = self.source.set_column(index, name, _text(run.rows[name].to_pylist()))
+
+    def write(self, path: Path, results: Results) -> None:
+        source = self.source.take(results.row)
+        answer = pa.array(results.answer, mask=results.answer == UNANSWERED)
+        table = pa.table(
+            {
+                "id": source["id"],
+                "bucket": _named(results.bucket, list(BUCKETS)),
+                "relevance": results.relevance,
+                "novelty": results.novelty,
+                "cluster": results.cluster,
+                "nearest_class": _named(results.nearest_class, results.classes),
+                "alert": results.alert,
+                "event": source["event"],
+                "answer": _named(answer, ["no", "yes"]),
+            }
+            | {name: source[name] for name in _SOURCE_COLUMNS}
+        )
+        with path.open("wb") as file:
+            file.write(",".join(table.column_names).encode() + b"\n")
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _named(indices: np.ndarray | pa.Array, names: list[str]) -> pa.Array:
+    return _text(names).take(indices)
+
+
+def _text(cells: list[str]) -> pa.Array:
+    """Cells that a spreadsheet will not evaluate."""
+    return pa.array([f"'{c}" if c and looks_like_formula(c) else c for c in cells], pa.string())
