@@ -1,0 +1,1 @@
+"""The Sinkhorn kernels, beside their plain PyTorch specification. Tensors in, tensors out."""
