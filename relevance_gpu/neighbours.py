@@ -1,5 +1,7 @@
 """Nearest-neighbour search."""
 
+import sys
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,23 @@ def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
         distances.append(exact)
         rows.append(found.gather(1, order))
     return torch.cat(distances), torch.cat(rows)
+
+
+def search_backend(device: torch.device) -> str:
+    """Faiss on a Linux CPU. Elsewhere its OpenMP runtime clashes with torch's."""
+    return "faiss" if device.type == "cpu" and sys.platform == "linux" else "torch"
+
+
+def most_similar(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The `k` largest inner products of each query with the points, and their rows: [Q, k]."""
+    k = min(k, len(points))
+    if search_backend(points.device) == "faiss":
+        import faiss
+
+        found = faiss.knn(queries.numpy(), points.numpy(), k, faiss.METRIC_INNER_PRODUCT)
+        return torch.from_numpy(found[0]), torch.from_numpy(found[1])
+    tiles = [top_k(t @ points.T, k) for t in queries.split(tile_rows(len(points), points.device))]
+    return torch.cat([tile[0] for tile in tiles]), torch.cat([tile[1] for tile in tiles])
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:

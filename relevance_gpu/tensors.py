@@ -1,4 +1,4 @@
-"""Checking the arrays that users pass in."""
+"""Small tensor operations that every stage needs."""
 
 from typing import Any
 
@@ -28,3 +28,40 @@ def as_points(values: Any, name: str, dimension: int | None = None) -> Tensor:
         row = int((~points.isfinite().all(1)).nonzero()[0])
         raise InputError(f"{name} holds NaN or infinity, first in row {row}. Remove such rows.")
     return points
+
+
+def unit(points: Tensor) -> Tensor:
+    """Rows scaled to length 1, however tiny or huge they were. Zero rows stay zero."""
+    largest = points.abs().amax(-1, keepdim=True).clamp_min(torch.finfo(points.dtype).tiny)
+    return torch.nn.functional.normalize(points / largest, dim=-1)
+
+
+def shuffled(count: int, seed: int, device: torch.device) -> Tensor:
+    """A permutation that is the same on every device and leaves the global generator alone."""
+    return torch.randperm(count, generator=torch.Generator().manual_seed(seed)).to(device)
+
+
+def sample(points: Tensor, limit: int, seed: int) -> Tensor:
+    """At most `limit` rows, drawn without replacement."""
+    if len(points) <= limit:
+        return points
+    return points[shuffled(len(points), seed, points.device)[:limit]]
+
+
+def group_means(points: Tensor, groups: Tensor, count: int) -> Tensor:
+    """The mean [count, D] of each group; zero for an empty one. Repeatable on CUDA too."""
+    sums = points.new_zeros(count, points.shape[1])
+    if points.is_cuda:
+        sums.index_put_((groups,), points, accumulate=True)  # sorts, where index_add_ races
+    else:
+        sums.index_add_(0, groups, points)
+    sizes = points.new_zeros(count).index_add_(0, groups, points.new_ones(len(groups)))
+    return sums / sizes.clamp_min(1)[:, None]
+
+
+def place_in_group(groups: Tensor, seed: int) -> Tensor:
+    """Number each group's rows 0, 1, 2, … in a random order."""
+    order = shuffled(len(groups), seed, groups.device)
+    ordered, by_group = groups[order].sort(stable=True)
+    places = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
+    return torch.empty_like(places).scatter_(0, order[by_group], places)
