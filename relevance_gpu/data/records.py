@@ -1,9 +1,14 @@
 """What is known about each row of a source, before and after embedding."""
 
+import unicodedata
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from torch import Tensor
+
+from relevance_gpu.files import looks_like_formula
+
+Box = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,7 @@ class Item:
     """The file, as an absolute path; None for embeddings made elsewhere."""
     seconds: float | None = None
     """Position in a video."""
-    box: tuple[float, float, float, float] | None = None
+    box: Box | None = None
     """Left, top, right and bottom, in pixels of the upright picture."""
     group: str | None = None
     """The camera, from `--group-by`."""
@@ -27,6 +32,15 @@ class Item:
     """When it was taken, in ISO 8601."""
     latitude: float | None = None
     longitude: float | None = None
+
+
+@dataclass
+class Listing:
+    """A source's rows before embedding, and the files that are already known to be unusable."""
+
+    items: list[Item] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """(id, reason) for each."""
 
 
 @dataclass(frozen=True)
@@ -43,3 +57,19 @@ class Embedded:
     def take(self, rows: list[int]) -> Self:
         """The given rows, in that order."""
         return replace(self, embeddings=self.embeddings[rows], items=[self.items[r] for r in rows])
+
+
+def path_id(relative: str) -> str:
+    """A relative path as an id, with `./` in front if a spreadsheet would evaluate it."""
+    return f"./{relative}" if looks_like_formula(relative) else relative
+
+
+def as_label(text: str) -> str | None:
+    """A name in one Unicode form: macOS stores "é" as two characters, and keyboards type one."""
+    return unicodedata.normalize("NFC", text.strip()) or None
+
+
+def why(error: Exception) -> str:
+    """Why a file was skipped, in one line and without its path."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())

@@ -1,0 +1,122 @@
+"""Networks from open_clip, timm and transformers. None ever runs on random weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from torch import Tensor
+
+from relevance_gpu.encoders.base import ImageEncoder
+
+_USUAL_SIZE = 224
+
+
+class OpenClipEncoder(ImageEncoder):
+    """`model` is an architecture with a `tag`, or an `hf-hub:` or `local-dir:` address."""
+
+    def __init__(self, name: str, model: str, size: int | None, tag: str | None = None) -> None:
+        import open_clip
+
+        # OpenAI's weights were trained with QuickGELU; open_clip only warns if it is missing.
+        quick_gelu = bool(tag and open_clip.get_pretrained_cfg(model, tag).get("quick_gelu"))
+        network = open_clip.create_model_from_pretrained(
+            model, tag, force_quick_gelu=quick_gelu, force_image_size=size, return_transform=False
+        )
+        config = open_clip.get_model_preprocess_cfg(network)
+        super().__init__(name, network, _side(config["size"]), config["mean"], config["std"])
+        self.model = model
+
+    def features(self, pixels: Tensor) -> Tensor:
+        return self.network.encode_image(pixels)
+
+    def embed_text(self, prompts: Sequence[str]) -> Tensor:
+        import open_clip
+
+        tokens = open_clip.get_tokenizer(self.model)(list(prompts))
+        return self.network.encode_text(tokens.to(self.mean.device)).float()
+
+
+class TimmEncoder(ImageEncoder):
+    """`model` is a timm name, or an `hf-hub:` or `local-dir:` address."""
+
+    def __init__(self, name: str, model: str, size: int | None) -> None:
+        import timm
+
+        network: Any = timm.create_model(model, pretrained=True, num_classes=0)
+        config = timm.data.resolve_model_data_config(network)
+        native = _side(config["input_size"][1:])
+        if size not in (None, native) and network.pretrained_cfg.get("fixed_input_size"):
+            network = timm.create_model(model, pretrained=True, num_classes=0, img_size=size)
+        super().__init__(name, network, size or native, config["mean"], config["std"])
+
+
+class TransformersEncoder(ImageEncoder):
+    """`model` is a Hugging Face repository or folder. Code that comes with it is never run."""
+
+    def __init__(self, name: str, model: str, size: int | None) -> None:
+        import transformers
+
+        with _quiet():
+            network, report = transformers.AutoModel.from_pretrained(
+                model, dtype="float32", trust_remote_code=False, output_loading_info=True
+            )
+            config, _ = transformers.ImageProcessingMixin.get_image_processor_dict(model)
+        missing = sorted(report["missing_keys"])
+        if missing and all(key.startswith("pooler.") for key in missing):
+            network.pooler = None  # a classifier's checkpoint has none, so it would be random
+        elif missing:
+            raise ValueError(f"its checkpoint lacks {missing[0]}")
+        cropped = config.get("do_center_crop") and config.get("crop_size")
+        size = size or _side(cropped or config.get("size") or _USUAL_SIZE)
+        normalised = config.get("do_normalize", True) and "image_mean" in config
+        mean, std = (config["image_mean"], config["image_std"]) if normalised else ([0.0], [1.0])
+        super().__init__(name, network, size, mean, std)
+        self.model = model
+
+    def features(self, pixels: Tensor) -> Tensor:
+        if hasattr(self.network, "get_image_features"):
+            return self.network.get_image_features(pixel_values=pixels).pooler_output
+        output = self.network(pixel_values=pixels)
+        if (pooled := output.get("pooler_output")) is not None:
+            return pooled.flatten(1)
+        hidden = output.last_hidden_state  # tokens [B, T, D] or a map [B, D, H, W]
+        return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
+
+    def embed_text(self, prompts: Sequence[str]) -> Tensor:
+        import transformers
+
+        if not hasattr(self.network, "get_text_features"):
+            return super().embed_text(prompts)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
+        length = self.network.config.text_config.max_position_embeddings
+        tokens = tokenizer(
+            list(prompts),
+            padding="max_length",
+            max_length=length,
+            truncation=True,
+            return_tensors="pt",
+        )
+        return self.network.get_text_features(**tokens.to(self.mean.device)).pooler_output.float()
+
+
+def _side(size: Any) -> int:
+    """The shorter side, from any of the ways that the libraries write an input size."""
+    if isinstance(size, dict):
+        size = [side for side in size.values() if side]
+    return size if isinstance(size, int) else min(size)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the loading bar and the report on unused heads. Missing weights are checked apart."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

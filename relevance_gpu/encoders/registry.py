@@ -1,0 +1,112 @@
+"""From the name that a user types to a loaded encoder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from relevance_gpu.encoders.base import Encoder
+from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, TransformersEncoder
+from relevance_gpu.encoders.sound import FRAMES, MELS, LogMelEncoder
+from relevance_gpu.errors import InputError
+
+DEFAULT = "clip"
+SOUND = LogMelEncoder.name
+
+_SHORT_NAMES = {"clip": "ViT-B-32:openai", "dinov2-small": "facebook/dinov2-small"}
+_DINOV2_SIZE = 168  # as accurate as 224 px; at 112 px it loses a third of its accuracy
+
+
+def canonical(name: str) -> str:
+    """One spelling for each encoder: its short name if it has one, and a folder's full path."""
+    if name not in (*_SHORT_NAMES, SOUND) and Path(name).expanduser().is_dir():
+        return str(Path(name).expanduser().resolve())
+    return next((short for short, long in _SHORT_NAMES.items() if name == long), name)
+
+
+def load_encoder(name: str, size: int | None = None) -> Encoder:
+    """The encoder called `name`, with trained weights, on the CPU.
+
+    Args:
+        name: `clip`, `dinov2-small`, `log-mel`, an open_clip `ARCHITECTURE:TAG`, a timm name,
+            a Hugging Face repository, or a folder that holds such a repository's files.
+        size: The input's side in pixels, if not the model's own.
+    """
+    name = canonical(name)
+    if size is None and name == "dinov2-small":
+        size = _DINOV2_SIZE
+    if size is not None and size < _DINOV2_SIZE and "dinov2" in Path(name).name.lower():
+        raise InputError(f"DINOv2 needs at least {_DINOV2_SIZE} px. Raise --model.image_size.")
+    try:
+        with torch.random.fork_rng([]):  # layers draw random numbers before their weights load
+            encoder = _build(name, size).eval().requires_grad_(False)
+        encoder.dimension = _dimension(encoder)
+    except Exception as error:  # each library and each kind of network fault has its own types
+        cause = " ".join(str(error).split())[:160].rstrip(".")
+        others = " or ".join(f"--encoder {short}" for short in _SHORT_NAMES if short != name)
+        raise InputError(
+            f"Cannot load the weights of the encoder {name}: {cause}.\nTry {others}, another "
+            "open_clip, timm or Hugging Face model, a local folder, or an .npz as the source."
+        ) from error
+    return encoder
+
+
+def require_same(stored: Mapping[str, Any], found: Mapping[str, Any], what: str) -> None:
+    """Refuse to mix two encoders' embeddings. The same weights may have moved to a new name."""
+    by_weights = "weights" in stored and "weights" in found
+    if all(stored[key] == found[key] for key in (("weights", "size") if by_weights else ("name",))):
+        return
+    raise InputError(
+        f"{what} uses the encoder {_described(found)}, but {_described(stored)} is needed. "
+        "Embed everything with the same encoder."
+    )
+
+
+def _described(settings: Mapping[str, Any]) -> str:
+    if not settings.get("size"):
+        return settings["name"]
+    return f"{settings['name']} ({settings['size']} px, weights {settings['weights'][:8]})"
+
+
+def _build(name: str, size: int | None) -> Encoder:
+    if name == SOUND:
+        return Encoder(name, LogMelEncoder())
+    model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
+    if name == "dinov2-small":
+        return TransformersEncoder(name, model, size)
+    if Path(model).is_dir() or "/" in model:
+        return _from_repository(name, model, size)
+
+    import open_clip
+    import timm
+
+    architecture, _, tag = model.partition(":")
+    if tags := open_clip.list_pretrained_tags_by_model(architecture):
+        return OpenClipEncoder(name, architecture, size, tag or tags[0])
+    if timm.is_model(model):
+        return TimmEncoder(name, model, size)
+    raise ValueError("no model or folder has that name")
+
+
+def _from_repository(name: str, model: str, size: int | None) -> Encoder:
+    """Tell the library from the configuration files, which each names or fills in its own way."""
+    from transformers.utils import cached_file
+
+    local = Path(model).is_dir()
+    if not local and model.startswith(("/", ".", "~")):
+        raise ValueError("there is no such folder")
+    address = f"{'local-dir' if local else 'hf-hub'}:{model}"
+    optional: dict[str, Any] = {"_raise_exceptions_for_missing_entries": False}
+    if cached_file(model, "open_clip_config.json", **optional):
+        return OpenClipEncoder(name, address, size)
+    if "architecture" in json.loads(Path(str(cached_file(model, "config.json"))).read_bytes()):
+        return TimmEncoder(name, address, size)
+    return TransformersEncoder(name, model, size)
+
+
+def _dimension(encoder: Encoder) -> int:
+    """Embed one blank input, which also shows at once if the network cannot take it."""
+    shape = (MELS, FRAMES) if encoder.size is None else (encoder.size, encoder.size, 3)
+    return encoder(torch.zeros(1, *shape)).shape[1]
