@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,8 +16,9 @@ from relevance_gpu.distance.inputs import (
     pack_finite,
     require_finite,
 )
-from relevance_gpu.distance.wasserstein import Sinkhorn, sinkhorn_backend
+from relevance_gpu.distance.wasserstein import self_transport, sinkhorn_backend, wasserstein
 from relevance_gpu.errors import require_among
+from relevance_gpu.kernels.annealing import Annealing
 from relevance_gpu.kernels.clusters import Clusters
 
 METRICS = ("euclidean", "mahalanobis", "kl", "hellinger", "total_variation", "wasserstein")
@@ -52,7 +52,7 @@ def cluster_distances(
     require_among([metric], METRICS, "metric")
     queries, references = as_clusters(queries, "queries"), as_clusters(references, "references")
     device = common_device(queries + references)
-    sinkhorn = Sinkhorn(blur, scaling, diameter, sinkhorn_backend(device, backend))
+    annealing, backend = Annealing(blur, scaling, diameter), sinkhorn_backend(device, backend)
 
     distances = torch.empty(len(queries), len(references), dtype=torch.float32, device=device)
     blocks = (_slices(len(side), BLOCK_CLUSTERS) for side in (queries, references))
@@ -60,7 +60,7 @@ def cluster_distances(
         clusters = pack_finite(queries=(queries, rows), references=(references, columns))
         count = len(queries[rows])
         if metric == "wasserstein":
-            distances[rows, columns] = sinkhorn(clusters, count)
+            distances[rows, columns] = wasserstein(clusters, count, annealing, backend)
         elif metric in DIVERGENCES:
             distances[rows, columns] = _divergences(clusters, count, metric)
         elif metric == "mahalanobis":
@@ -77,7 +77,7 @@ def point_distances(
     require_among([metric], METRICS, "metric")
     points, references = as_cluster(points, "points"), as_clusters(references, "references")
     device = common_device([points, *references])
-    sinkhorn = Sinkhorn(blur, 0.5, None, sinkhorn_backend(device))
+    annealing = Annealing(blur, scaling=0.5, diameter=None)
     require_finite(points, "points")
 
     distances = torch.empty(len(points), len(references), dtype=torch.float32, device=device)
@@ -89,9 +89,8 @@ def point_distances(
             distances[:, columns] = _point_divergences(points, clusters, metric)
         else:
             # From a single point T is 0, which leaves the reference's own term.
-            each = np.arange(len(clusters.sizes))
-            own = sinkhorn.transport(clusters, each, each) if metric == "wasserstein" else 0
-            for rows in _tiles(len(points), points.shape[1] + len(each)):
+            own = self_transport(clusters, annealing) if metric == "wasserstein" else 0
+            for rows in _tiles(len(points), points.shape[1] + len(clusters.sizes)):
                 squares = euclidean(points[rows].double(), clusters.centres).square() - own
                 distances[rows, columns] = squares.clamp(min=0).sqrt()
     return distances

@@ -6,15 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from relevance_gpu.kernels.annealing import Annealing
 from relevance_gpu.kernels.clusters import Clusters, to_device
 from relevance_gpu.kernels.sinkhorn_torch import like_sized_batches
 
 DENSE_LIMIT = 5000  # points a cluster, as in GeomLoss's own choice of back end
 
 
-def geomloss_divergences(
-    clusters: Clusters, queries: int, blur: float, scaling: float, diameter: float | None
-) -> Tensor:
+def geomloss_divergences(clusters: Clusters, queries: int, annealing: Annealing) -> Tensor:
     """Return S [Q, R] from the first `queries` clusters to the rest, in float64.
 
     Left to itself, GeomLoss takes the diameter from the whole batch. Here each pair gets its own,
@@ -23,16 +22,15 @@ def geomloss_divergences(
     os.environ.setdefault("KEOPS_VERBOSE", "0")  # or importing GeomLoss prints warnings
     from geomloss import SamplesLoss
 
+    blur, scaling, diameter = annealing.blur, annealing.scaling, annealing.diameter
     references = len(clusters.sizes) - queries
     left, right = np.divmod(np.arange(queries * references), references)
     right += queries
     values = clusters.scales.new_empty(len(left))
     for batch in like_sized_batches(clusters, left, right):
-        i, j = to_device(left[batch], clusters.device), to_device(right[batch], clusters.device)
-        (x, a), (y, b) = clusters.padded(left[batch]), clusters.padded(right[batch])
-        gaps = clusters.centres[j] - clusters.centres[i]
-        x = x * clusters.scales[i, None, None]  # [B, n, D]
-        y = y * clusters.scales[j, None, None] + gaps[:, None]  # [B, m, D]
+        x, a, x_centre = clusters.padded(left[batch])
+        y, b, y_centre = clusters.padded(right[batch])
+        y += y_centre - x_centre
 
         diameters = _diameters(x, y, blur, scaling)
         if diameter is not None:

@@ -57,12 +57,16 @@ class Clusters:
         """Return each cluster's variance along each axis, [C, D], in the data's units."""
         return self.mean(self.shapes.square()) * self.scales[:, None].square()
 
-    def padded(self, chosen: Indices) -> tuple[Tensor, Tensor]:
-        """Return the chosen clusters' shapes [B, n, D] and weights [B, n], which are 0 on padding."""
-        index = to_device(chosen, self.device)
-        first, sizes = self.offsets[index, None], self.offsets.diff()[index, None]  # [B, 1]
+    def padded(self, chosen: Indices) -> tuple[Tensor, Tensor, Tensor]:
+        """Return centred points [B, n, D], weights [B, n] and centres [B, 1, D], in float64.
+
+        A short cluster is padded with its own points at weight 0.
+        """
+        index = to_device(chosen, self.device)[:, None]  # [B, 1]
+        first, sizes = self.offsets[index], self.offsets.diff()[index]
         rows = torch.arange(int(self.sizes[chosen].max()), device=self.device)
-        return self.shapes[first + rows % sizes].double(), (rows < sizes).double() / sizes
+        points = self.shapes[first + rows % sizes] * self.scales[index, None]
+        return points, (rows < sizes).double() / sizes, self.centres[index]
 
 
 def to_device(values: NDArray, device: torch.device) -> Tensor:

@@ -1,23 +1,25 @@
 """The Sinkhorn iteration in plain float64 PyTorch: the specification of the two fast kernels."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from relevance_gpu.kernels.annealing import MIN_RUNGS, WEAK_COUPLING, Annealing
 from relevance_gpu.kernels.clusters import Clusters, Indices, to_device
-from relevance_gpu.kernels.problems import Problems
 
 BATCH_ENTRIES = 2**21
 
 
-def transport(clusters: Clusters, problems: Problems) -> Tensor:
-    """Return T [P], the entropic transport cost of −x·y between each pair's shapes."""
-    values = torch.empty_like(problems.start)
-    for batch in like_sized_batches(clusters, problems.left, problems.right):
-        values[to_device(batch, clusters.device)] = _solve(clusters, problems, batch)
-    return values
+def transport(clusters: Clusters, left: Indices, right: Indices, annealing: Annealing) -> Tensor:
+    """Return T [P], float64, for the pairs (left[p], right[p]). `annealing.py` defines it."""
+    costs = clusters.scales.new_empty(len(left))
+    for batch in like_sized_batches(clusters, left, right):
+        found = _solve(clusters, left[batch], right[batch], annealing)
+        costs[to_device(batch, clusters.device)] = found
+    return costs
 
 
 def like_sized_batches(clusters: Clusters, left: Indices, right: Indices) -> Iterator[Indices]:
@@ -26,43 +28,42 @@ def like_sized_batches(clusters: Clusters, left: Indices, right: Indices) -> Ite
     octaves = 64 * np.frexp(n)[1] + np.frexp(m)[1]
     for octave in np.unique(octaves):
         pairs = np.flatnonzero(octaves == octave)
-        longest = max(n[pairs].max(), m[pairs].max())
-        size = max(1, BATCH_ENTRIES // (longest * (longest + clusters.shapes.shape[1])))
+        rows, columns = n[pairs].max(), m[pairs].max()
+        entries = rows * columns + (rows + columns) * clusters.shapes.shape[1]
+        size = max(1, BATCH_ENTRIES // entries)
         yield from np.split(pairs, range(size, len(pairs), size))
 
 
-def _solve(clusters: Clusters, problems: Problems, batch: Indices) -> Tensor:
-    left, right = problems.left[batch], problems.right[batch]
-    (x, a), (y, b) = clusters.padded(left), clusters.padded(right)  # [B, n, D], [B, n]
-    start, final, ratio, passes = (
-        column[to_device(batch, clusters.device), None]  # [B, 1]
-        for column in (problems.start, problems.final, problems.ratio, problems.passes)
-    )
+def _solve(clusters: Clusters, left: Indices, right: Indices, annealing: Annealing) -> Tensor:
+    x, a, x_centre = clusters.padded(left)  # [B, n, D], [B, n], [B, 1, D]
+    y, b, y_centre = clusters.padded(right)  # [B, m, D], [B, m], [B, 1, D]
     gram = x @ y.mT  # [B, n, m]
-    f, g = torch.zeros_like(a), torch.zeros_like(b)
-    if problems.uncentred:
-        f, g = _uncentred(clusters, x, left, right), _uncentred(clusters, y, right, left)
+    sigma = (a[:, None] @ gram.square() @ b[..., None])[:, 0].sqrt()  # [B, 1]
+
+    first, final, ratio = annealing.squares
+    if annealing.diameter is None:
+        start = sigma.clamp(min=final)
+        rungs = ((final / start).log() / math.log(ratio)).ceil().clamp(min=MIN_RUNGS)
+        step, hold, passes = (final / start) ** (1 / rungs), 0, rungs + 2
+        f, g = torch.zeros_like(a), torch.zeros_like(b)
+    else:
+        start, step = torch.full_like(sigma, first), torch.full_like(sigma, ratio)
+        hold, passes = 2, torch.full_like(sigma, annealing.fixed_passes)
+        f = -(x * (x / 2 + x_centre - y_centre)).sum(2)
+        g = -(y * (y / 2 + y_centre - x_centre)).sum(2)
 
     for t in range(int(passes.max())):
-        epsilon = torch.where(t < passes - 2, start * ratio ** max(t - problems.hold, 0), final)
-        weight = torch.full_like(start, problems.relaxation if t else 1.0)
-        weight = weight.where(t != passes - 1, 1).where(t < passes, 0)
+        epsilon = torch.where(t < passes - 2, start * step ** max(t - hold, 0), final)  # [B, 1]
+        weight = torch.where((t == 0) | (t == passes - 1), 1.0, 0.5).double() * (t < passes)
         f, g = (
             f.lerp(_softmin(gram, g, b, epsilon), weight),
             g.lerp(_softmin(gram.mT, f, a, epsilon), weight),
         )
-    return (a * f).sum(1) + (b * g).sum(1)
+    weak = gram.abs().amax((1, 2)) <= WEAK_COUPLING * final
+    return torch.where(weak, -sigma[:, 0].square() / (2 * final), (a * f).sum(1) + (b * g).sum(1))
 
 
 def _softmin(gram: Tensor, g: Tensor, b: Tensor, epsilon: Tensor) -> Tensor:
     """Return −ε ln Σⱼ bⱼ exp((gⱼ + xᵢ·yⱼ) / ε), [B, n]."""
     exponents = (gram + g[:, None]) / epsilon[:, None] + b.log()[:, None]
     return -epsilon * exponents.logsumexp(2)
-
-
-def _uncentred(clusters: Clusters, x: Tensor, own: Indices, other: Indices) -> Tensor:
-    """Return −½‖x̃‖² − x̃·(μ − ν) in the pair's units, [B, n]."""
-    i, j = to_device(own, clusters.device), to_device(other, clusters.device)
-    gap = (clusters.centres[i] - clusters.centres[j])[:, None]  # [B, 1, D]
-    terms = x * (clusters.scales[i, None, None] * x / 2 + gap)
-    return -terms.sum(2) / clusters.scales[j, None]

@@ -1,0 +1,225 @@
+"""A float32 vector type for Numba, as wide as the processor's registers.
+
+Numba's own vectoriser gives up on exponentials, on reductions and on keeping a tile in registers.
+These few operations emit LLVM's portable vector instructions, which become AVX-512, AVX2 or NEON.
+Arrays are flat and C-contiguous, and nothing here checks bounds.
+
+Numba's cache does not watch this file: after editing it, delete `__pycache__`.
+"""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+# The processor's features are also part of the key of Numba's cache.
+LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+
+# `exp2` clamps its argument to this range.
+EXP2_MIN, EXP2_MAX = -125.0, 96.0
+# Minimax for 2ʳ on [−½, ½], exact at 0, lowest power first. The relative error is under 3e-6.
+_EXP2 = (1.0, 0.693124193, 0.240240986, 0.0559064268, 0.00958285342)
+# log₂((1 + s) / (1 − s)) / s as a series in s², for |s| < 0.172.
+_LOG2 = tuple(2 / math.log(2) / power for power in (1, 3, 5, 7))
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _Vector(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: _Vector) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_VECTOR = _Vector()
+
+
+def _floats(value: float) -> ir.Constant:
+    return ir.Constant(_FLOATS, [value] * LANES)
+
+
+def _integers(value: int) -> ir.Constant:
+    return ir.Constant(_INTEGERS, [value] * LANES)
+
+
+def _call(builder: Any, name: str, result: ir.Type, *values: Any, **flags: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f32")
+    return builder.call(function, values, **flags)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "llvm.fmuladd", _FLOATS, a, b, c)
+
+
+def _polynomial(builder: Any, coefficients: tuple[float, ...], x: Any) -> Any:
+    value = _floats(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = _multiply_add(builder, value, x, _floats(coefficient))
+    return value
+
+
+def _pick(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+
+def _splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(_floats(0.0), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _integers(0))
+
+
+def _address(context: Any, builder: Any, kind: types.Array, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def _load(builder: Any, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+
+def _store(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """Return array[index : index + LANES]."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _load(builder, _address(context, builder, array, *values))
+
+    return _VECTOR(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Set array[index : index + LANES]."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        _store(builder, _address(context, builder, array, *values[:2]), values[2])
+
+    return types.void(array, types.intp, _VECTOR), emit
+
+
+@intrinsic
+def splat(_: Any, scalar: Any) -> Any:
+    """Return `scalar`, as float32, in every lane."""
+    return _VECTOR(types.float32), lambda _c, builder, _s, values: _splat(builder, *values)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a · b + c, fused where the processor can."""
+    signature = _VECTOR(_VECTOR, _VECTOR, _VECTOR)
+    return signature, lambda _c, builder, _s, values: _multiply_add(builder, *values)
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """Return the larger of a and b in each lane."""
+    return _VECTOR(_VECTOR, _VECTOR), lambda _c, builder, _s, values: _pick(builder, ">", *values)
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Return the sum of the lanes."""
+
+    def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+        zero, name = ir.FloatType()(-0.0), "llvm.vector.reduce.fadd"
+        return _call(builder, name, zero.type, zero, *values, fastmath=("reassoc",))
+
+    return types.float32(_VECTOR), emit
+
+
+@intrinsic
+def lane_max(_: Any, vector: Any) -> Any:
+    """Return the largest lane."""
+
+    def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+        name = "llvm.vector.reduce.fmax"
+        return _call(builder, name, ir.FloatType(), *values, fastmath=("nnan",))
+
+    return types.float32(_VECTOR), emit
+
+
+@intrinsic
+def exp2(_: Any, vector: Any) -> Any:
+    """Return 2ˣ as 2ⁿ · 2ʳ: a polynomial in r, with the integer n added to its exponent bits."""
+
+    def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+        x = _pick(builder, "<", _pick(builder, ">", *values, _floats(EXP2_MIN)), _floats(EXP2_MAX))
+        rounder = _floats(1.5 * 2**23)  # adding it leaves round(x) in the lowest bits
+        rounded = builder.fadd(x, rounder)
+        power = _polynomial(builder, _EXP2, builder.fsub(x, builder.fsub(rounded, rounder)))
+        exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(23))
+        return builder.bitcast(builder.add(builder.bitcast(power, _INTEGERS), exponent), _FLOATS)
+
+    return _VECTOR(_VECTOR), emit
+
+
+@intrinsic
+def log2(_: Any, vector: Any) -> Any:
+    """Return log₂ x for normal, positive x = 2ⁿ · m, with m between √½ and √2."""
+
+    def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+        bits, root_half = builder.bitcast(values[0], _INTEGERS), _integers(0x3F3504F3)
+        n = builder.ashr(builder.sub(bits, root_half), _integers(23))
+        m = builder.bitcast(builder.sub(bits, builder.shl(n, _integers(23))), _FLOATS)
+        s = builder.fdiv(builder.fsub(m, _floats(1.0)), builder.fadd(m, _floats(1.0)))
+        series = _polynomial(builder, _LOG2, builder.fmul(s, s))
+        return _multiply_add(builder, s, series, builder.sitofp(n, _FLOATS))
+
+    return _VECTOR(_VECTOR), emit
+
+
+@intrinsic
+def multiply_panels(_: Any, panels: Any, x: Any, y: Any, out: Any, at: Any, stride: Any) -> Any:
+    """Write panels[x].T @ panels[y], for panels [P, D, LANES], to out[at + row · stride + column].
+
+    The whole LANES × LANES product stays in registers until it is complete.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        source = context.make_array(panels)(context, builder, values[0])
+        depth = builder.extract_value(source.shape, 1)
+        rows = [cgutils.alloca_once_value(builder, _floats(0.0)) for _ in range(LANES)]
+        with cgutils.for_range(builder, depth) as loop:
+            lines = (builder.add(builder.mul(panel, depth), loop.index) for panel in values[1:3])
+            left, right = (
+                builder.gep(source.data, [builder.mul(line, depth.type(LANES))]) for line in lines
+            )
+            columns = _load(builder, right)
+            for lane, row in enumerate(rows):
+                factor = _splat(builder, builder.load(builder.gep(left, [depth.type(lane)])))
+                builder.store(_multiply_add(builder, factor, columns, builder.load(row)), row)
+        address = _address(context, builder, out, *values[3:5])
+        for row in rows:
+            _store(builder, address, builder.load(row))
+            address = builder.gep(address, [values[5]])
+
+    return types.void(panels, types.intp, types.intp, out, types.intp, types.intp), emit
+
+
+def _define_operator(function: Any, instruction: str) -> None:
+    @type_callable(function)
+    def _type(_: Any) -> Any:
+        return lambda a, b: _VECTOR if a == b == _VECTOR else None
+
+    @lower_builtin(function, _Vector, _Vector)
+    def _emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*values)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
