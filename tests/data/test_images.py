@@ -1,0 +1,167 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from PIL.ExifTags import GPS, IFD, Base
+
+from relevance_gpu.data.exif import time_and_place
+from relevance_gpu.data.images import load_picture, open_image, thumbnail, upright_size
+from relevance_gpu.data.loading import PictureReader
+from relevance_gpu.data.records import Item
+from relevance_gpu.data.tiles import tile_boxes
+from relevance_gpu.errors import InputError
+
+
+def item(path, **fields):
+    return Item(path.name, path=str(path), **fields)
+
+
+def difference(first, second):
+    return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "bmp", "heic", "avif"])
+def test_every_format_gives_the_same_picture(tmp_path, picture, suffix):
+    picture().save(path := tmp_path / f"a.{suffix}", quality=95)
+    assert difference(load_picture(item(path)), picture()) < 3
+
+
+@pytest.mark.parametrize(
+    ("mode", "suffix", "tolerance"),
+    [
+        ("CMYK", "jpg", 3),
+        ("CMYK", "tif", 0),
+        ("RGBA", "png", 0),
+        ("P", "png", 8),
+        ("LAB", "tif", 3),
+    ],
+)
+def test_colour_modes_look_like_their_rgb_twin(tmp_path, picture, mode, suffix, tolerance):
+    twin = picture().quantize() if mode == "P" else picture().convert(mode)
+    twin.save(path := tmp_path / f"a.{suffix}")
+    assert difference(load_picture(item(path)), picture()) <= tolerance
+
+
+@pytest.mark.parametrize(
+    ("convert", "suffix"),
+    [
+        (lambda grey: grey, "png"),
+        (lambda grey: grey.astype(np.uint16) * 257, "png"),
+        (lambda grey: grey.astype(np.uint16) * 257, "tif"),
+        (lambda grey: (grey.astype(np.uint16) * 257).astype(">u2"), "tif"),
+        (lambda grey: grey.astype(np.float32) / 255, "tif"),
+    ],
+)
+def test_deep_grey_equals_its_eight_bit_twin(tmp_path, picture, convert, suffix):
+    grey = picture().convert("L")
+    Image.fromarray(convert(np.asarray(grey))).save(path := tmp_path / f"a.{suffix}")
+    assert difference(load_picture(item(path)), grey.convert("RGB")) == 0
+
+
+@pytest.mark.parametrize(
+    ("dtype", "faults"), [(np.uint16, (0, 65535)), (np.float32, (np.nan, 1e9))]
+)
+def test_thermal_counts_are_stretched_despite_bad_pixels(tmp_path, picture, dtype, faults):
+    grey = ImageOps.autocontrast(picture().convert("L"))
+    counts = 7000 + 4 * np.asarray(grey).astype(dtype)
+    counts[0, :2] = faults
+    Image.fromarray(counts).save(path := tmp_path / "a.tif")
+    assert difference(load_picture(item(path)), grey.convert("RGB")) < 1.5
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_colour_under_transparency_stays_hidden(tmp_path, mode):
+    hidden = Image.new(mode, (8, 8))  # transparent black
+    hidden.save(path := tmp_path / "a.png", **({"transparency": 0} if mode == "P" else {}))
+    assert np.asarray(load_picture(item(path))).min() == 255
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "heic"])
+@pytest.mark.parametrize(
+    ("orientation", "stored_as"),
+    [(3, "ROTATE_180"), (5, "TRANSPOSE"), (6, "ROTATE_90"), (8, "ROTATE_270")],
+)
+def test_exif_rotation_is_applied_once(tmp_path, picture, suffix, orientation, stored_as):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[Base.Orientation] = orientation
+    picture().transpose(Image.Transpose[stored_as]).save(path, exif=exif.tobytes(), quality=95)
+    assert difference(load_picture(item(path)), picture()) < 3
+    with open_image(str(path)) as image:
+        assert upright_size(image) == picture().size
+
+
+def test_a_wide_frame_keeps_its_edges(tmp_path):
+    wide = Image.new("RGB", (1600, 200))
+    wide.paste("red", (0, 0, 100, 200))
+    wide.paste("blue", (1500, 0, 1600, 200))
+    wide.save(path := tmp_path / "a.png")
+    [(_, pixels)] = PictureReader(64)([item(path)])
+    assert pixels[0, 32, [0, -1]].tolist() == [[255, 0, 0], [0, 0, 255]]
+
+
+def test_a_jpeg_decoded_at_reduced_scale_matches_the_full_one(tmp_path, picture):
+    picture(size=(2000, 1500)).save(path := tmp_path / "a.jpg", quality=95)
+    [(_, pixels)] = PictureReader(64)([item(path)])
+    assert difference(pixels[0], picture(size=(64, 64))) < 2
+
+
+def test_a_thumbnail_shows_the_box(tmp_path):
+    frame = Image.new("RGB", (800, 600))
+    frame.paste("red", (600, 100, 800, 200))
+    frame.save(path := tmp_path / "a.png")
+    small = thumbnail(item(path, box=(600, 100, 900, 200)), 50)
+    assert (small.size, small.getcolors()) == ((50, 25), [(1250, (255, 0, 0))])
+
+
+@pytest.mark.parametrize("side", [23_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, picture, side):
+    picture().save(path := tmp_path / "a.png")
+    data = bytearray(path.read_bytes())
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="limit of 500,000,000 pixels"):
+        load_picture(item(path))
+
+
+def read_exif(tmp_path, taken, gps, **tags):
+    exif = Image.Exif()
+    exif[IFD.Exif] = {Base.DateTimeOriginal: taken} | {Base[k]: v for k, v in tags.items()}
+    exif[IFD.GPSInfo] = dict(zip(list(GPS)[1:5], gps, strict=False))
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", exif=exif)
+    with open_image(str(tmp_path / "a.jpg")) as image:
+        return time_and_place(image)
+
+
+def test_exif_time_and_position(tmp_path):
+    gps = ("S", (33, 51, 36), "W", (70, 30, 0))
+    assert read_exif(tmp_path, "2024:03:09 17:05:01", gps, OffsetTimeOriginal="-03:00") == {
+        "time": "2024-03-09T17:05:01-03:00",
+        "latitude": -33.86,
+        "longitude": -70.5,
+    }
+
+
+@pytest.mark.parametrize("gps", [(), ("N", (0, 0, 0), "E", (0, 0, 0)), ("N", (1, 2, 3))])
+def test_an_unset_clock_and_no_fix_give_nothing(tmp_path, gps):
+    assert read_exif(tmp_path, "0000:00:00 00:00:00", gps) == {}
+
+
+@given(st.integers(300, 3000), st.integers(1, 3000), st.integers(64, 299), st.randoms())
+def test_an_object_a_quarter_of_a_tile_wide_lies_whole_in_one(width, height, tile, random):
+    boxes = np.array(tile_boxes(width, height, tile))
+    side = min(tile // 4, height)
+    x, y = random.randint(0, width - side), random.randint(0, height - side)
+    assert ((boxes[:, :2] <= (x, y)) & (boxes[:, 2:] >= (x + side, y + side))).all(1).any()
+    assert boxes.min() == 0 and boxes[:, 2:].max(0).tolist() == [width, height]
+
+
+def test_tile_counts():
+    assert tile_boxes(512, 400, 512) == []
+    assert len(tile_boxes(3840, 2160, 512)) == 10 * 6
+    with pytest.raises(InputError, match="larger --tile"):
+        tile_boxes(3840, 2160, 32)
