@@ -65,3 +65,19 @@ def place_in_group(groups: Tensor, seed: int) -> Tensor:
     ordered, by_group = groups[order].sort(stable=True)
     places = torch.arange(len(groups), device=groups.device) - torch.searchsorted(ordered, ordered)
     return torch.empty_like(places).scatter_(0, order[by_group], places)
+
+
+def fingerprints(points: Tensor) -> Tensor:
+    """A 64-bit hash [N] of each float32 row's bits, the same on every device."""
+    generator = torch.Generator().manual_seed(0)
+    factors = torch.randint(1 << 62, points.shape[1:], generator=generator).to(points.device)
+    tiles = (tile.contiguous().view(torch.int32) for tile in points.split(4096))
+    return torch.cat([(tile * (2 * factors + 1)).sum(1) for tile in tiles])
+
+
+def distinct(points: Tensor) -> Tensor:
+    """The row numbers of each different row's first appearance, ascending."""
+    keys, order = fingerprints(points).sort(stable=True)
+    first = torch.ones_like(keys, dtype=torch.bool)
+    first[1:] = keys[1:] != keys[:-1]
+    return order[first].sort().values

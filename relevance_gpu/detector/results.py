@@ -1,0 +1,58 @@
+"""What a detector hands back."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from relevance_gpu.relevance.knowledge import BatchScorer
+from relevance_gpu.tensors import fingerprints
+
+BUCKETS = ("ID_I", "ID_R", "OOD_I", "OOD_R")
+
+
+@dataclass(frozen=True)
+class Triage:
+    """A verdict on each image of a batch, as tensors [N] on the batch's device."""
+
+    relevance: Tensor
+    """In [0, 1]; high matters."""
+    novelty: Tensor
+    """High was never seen. Its scale depends on the scorer."""
+    cluster: Tensor
+    """−1 when the images were scored independently."""
+    relevant: Tensor
+    unknown: Tensor
+    threshold: float
+    """The relevance from which an image counted as relevant."""
+    class_index: Tensor = field(repr=False)
+    classes: list[str] = field(repr=False)
+
+    @cached_property
+    def bucket(self) -> list[str]:
+        """`ID_R`, `ID_I`, `OOD_R` or `OOD_I`: known or unknown, relevant or irrelevant."""
+        return [BUCKETS[code] for code in (2 * self.unknown + self.relevant).tolist()]
+
+    @cached_property
+    def nearest_class(self) -> list[str]:
+        """The class of the most similar known image; empty if no class is known."""
+        names = [*self.classes, ""]
+        return [names[index] for index in self.class_index.tolist()]
+
+
+@dataclass(eq=False)
+class Prepared:
+    """A batch with its neighbours and clusters found, ready to be scored again and again."""
+
+    points: Tensor
+    device: torch.device
+    """Where the batch came from, and results go."""
+    fit: object
+    """Identifies the fit that the scorers belong to."""
+    scorers: dict[tuple[bool, bool], BatchScorer] = field(default_factory=dict)
+    """By (independent, pooled with the negatives)."""
+
+    @cached_property
+    def keys(self) -> Tensor:
+        return fingerprints(self.points)

@@ -1,0 +1,115 @@
+"""The published method (Sitaldin, 2022): reduce, cluster, and measure distances to the classes."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from relevance_gpu.cluster import cluster, members
+from relevance_gpu.distance import cluster_distances, nearest_point_distances, point_distances
+from relevance_gpu.neighbours import nearest
+from relevance_gpu.novelty import SCORERS, held_out_scores, keep_threshold
+from relevance_gpu.reduce import umap_embed
+from relevance_gpu.relevance.by_scene import SceneScorer
+from relevance_gpu.relevance.feedback import correction
+from relevance_gpu.relevance.knowledge import Knowledge, Scores
+from relevance_gpu.relevance.settings import Settings
+from relevance_gpu.tensors import sample, unit
+
+_NEAR = 0.5  # of the batch's median distance
+
+
+class DistanceScorer:
+    """Relevance is d₀ / (d₀ + d) for an image at distance d from the relevant classes.
+
+    d₀, where relevance passes ½, needs no labels: it is half the median d of the batch, or the
+    largest d of a relevant class itself if that is more.
+    """
+
+    def __init__(self, batch: Tensor, knowledge: Knowledge, settings: Settings, seed: int) -> None:
+        self.batch, self.settings, self.seed = batch, settings, seed
+        self._arrange(knowledge)
+
+    def scores(self, knowledge: Knowledge) -> Scores:
+        if not knowledge.known.equal(self.known_embeddings):  # a class was added or undone
+            self._arrange(knowledge)
+        relevance = self.relevance(knowledge, self.settings)
+        if len(knowledge.feedback):  # an answer counts where its nearest image of the batch lies
+            rows = nearest(knowledge.feedback, self.batch, 1)[1][:, 0]
+            logits, features = relevance.logit(1e-6), self.features()
+            change = correction(
+                features, features[rows], logits[rows], knowledge.answers, self.seed
+            )
+            relevance = (logits + change).sigmoid()
+        nearest_class = knowledge.labels[nearest(self.points, self.known, 1)[1][:, 0]]
+        return Scores(relevance, self.novelty, self.unknown, nearest_class)
+
+    def relevance(self, knowledge: Knowledge, settings: Settings) -> Tensor:
+        """Relevance [N] under the distance that `settings` names, on these clusters."""
+        matters = knowledge.relevant[knowledge.labels]
+        known, labels = self.known[matters], knowledge.labels[matters]
+        references = members(known, labels, settings.sample, self.seed)
+        if settings.unit == "point":
+            distances = combined_distances(self.points, references, settings)
+            own = combined_distances(sample(known, 4096, self.seed), references, settings).median()
+        else:
+            clusters = members(self.points, self.cluster, settings.sample, self.seed)
+            both = combined_distances([*clusters, *references], references, settings)
+            distances, own = both[self.cluster], both[len(clusters) :].max()
+        near = torch.maximum(_NEAR * distances.median(), own).clamp_min(1e-30)
+        return near / (near + distances)
+
+    def clusters(self) -> Tensor:
+        return self.cluster
+
+    def features(self) -> Tensor:
+        points = unit(self.batch)
+        return normalize(points - points.mean(0), dim=1)
+
+    def _arrange(self, knowledge: Knowledge) -> None:
+        settings, count = self.settings, len(knowledge.known)
+        self.known_embeddings = knowledge.known
+        points = torch.cat([knowledge.known, self.batch])
+        if settings.reduce == "umap":
+            points = umap_embed(points, settings.dimensions, self.seed)
+        else:
+            points = unit(points)
+        self.known, self.points = points[:count], points[count:]
+        if settings.split:
+            self.novelty, self.unknown = self._novelty(
+                replace(knowledge, known=self.known), self.points
+            )
+            parts = [part for part in (self.unknown, ~self.unknown) if part.any()]
+        else:
+            self.novelty, self.unknown = self._novelty(knowledge, self.batch)
+            parts = [torch.ones_like(self.unknown)]
+        self.cluster = torch.full_like(self.unknown, -1, dtype=torch.int64)
+        for part in parts:
+            found = cluster(self.points[part], settings.clusterer, settings.clusters, self.seed)
+            self.cluster[part] = found + self.cluster.max() + 1
+
+    def _novelty(self, knowledge: Knowledge, points: Tensor) -> tuple[Tensor, Tensor]:
+        if self.settings.novelty == "contrast":  # it reads the encoder's own space
+            original = replace(knowledge, known=self.known_embeddings)
+            scores = SceneScorer(self.batch, original, self.settings, self.seed, False).scores(
+                original
+            )
+            return scores.novelty, scores.unknown
+        kind, known = SCORERS[self.settings.novelty], (knowledge.known, knowledge.labels)
+        novelty = kind().fit(*known)(points)
+        held_out = held_out_scores(kind, *known, self.seed)
+        return novelty, novelty > keep_threshold(held_out, self.settings.keep)
+
+
+def combined_distances(
+    queries: Tensor | list[Tensor], references: list[Tensor], settings: Settings
+) -> Tensor:
+    """One distance to the `references` for each cluster in a list, or each row of a tensor."""
+    if settings.combine == "nearest_point":
+        return nearest_point_distances(queries, [torch.cat(references)])[:, 0]
+    if isinstance(queries, Tensor):
+        matrix = point_distances(queries, references, settings.distance)
+    else:
+        matrix = cluster_distances(queries, references, settings.distance, backend=settings.backend)
+    return matrix.mean(1) if settings.combine == "mean" else matrix.amin(1)

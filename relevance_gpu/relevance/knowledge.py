@@ -1,0 +1,45 @@
+"""What a scorer is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """Everything that the user has told a detector. Any part may have no rows."""
+
+    known: Tensor  # [K, D]
+    labels: Tensor  # [K], class numbers
+    relevant: Tensor  # [C], bool
+    fitted: int
+    """The first `fitted` known rows came from `fit`, and the rest from `add_class`."""
+    background: Tensor  # [B, D]
+    negatives: Tensor  # [M, D]
+    prompts: Tensor  # [T, D], text embeddings
+    feedback: Tensor  # [F, D]
+    answers: Tensor  # [F], bool
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A value for each image of a batch."""
+
+    relevance: Tensor
+    novelty: Tensor
+    unknown: Tensor
+    nearest_class: Tensor
+    """A class number, or −1 when there are no classes."""
+
+
+class BatchScorer(Protocol):
+    """Holds the costly work on one batch, and scores it again as the knowledge grows."""
+
+    def scores(self, knowledge: Knowledge) -> Scores: ...
+
+    def clusters(self) -> Tensor: ...
+
+    def features(self) -> Tensor:
+        """Coordinates [N, M] in which like images lie close."""
+        ...
