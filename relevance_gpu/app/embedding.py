@@ -53,6 +53,7 @@ class EmbeddingCommand(Command):
     def __init__(self, name: str, function: Callable[..., None], args: Sequence[str]) -> None:
         warnings.filterwarnings("ignore", ".*does not have many workers|.*GPU available but not")
         warnings.filterwarnings("ignore", ".*(LeafSpec|infer the batch indices)")
+        warnings.filterwarnings("ignore", module="PIL")  # odd tags; real faults go to skipped.csv
         defaults = {"enable_progress_bar": False}
         super().__init__(name, function, args, RelevanceModule, SourceDataModule, defaults)
 

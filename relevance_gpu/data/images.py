@@ -1,13 +1,12 @@
 """Opening pictures: upright, in RGB, and no larger than the caller needs."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from relevance_gpu.data.colour import to_rgb
@@ -22,10 +21,18 @@ IMAGE_SUFFIXES = frozenset(
     | {".heic", ".heif", ".avif"}
 )
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
+_UPRIGHT = {  # what undoes each EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a 200-megapixel phone's
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager
@@ -39,7 +46,7 @@ def open_image(path: str) -> Iterator[Image.Image]:
         raise InputError("Not an image, or its header is damaged.") from error
     except Image.DecompressionBombError as error:
         raise InputError(f"The picture is over the limit of {MAX_PIXELS:,} pixels.") from error
-    except (SyntaxError, EOFError, ValueError, OSError, RuntimeError) as error:
+    except Exception as error:  # decoders raise all kinds on damage; one file must not end a run
         raise InputError(why(error)) from error
 
 
@@ -57,8 +64,10 @@ def decode(image: Image.Image, at_least: int | None = None) -> Image.Image:
     """
     if at_least is not None:
         image.draft(None, (at_least, at_least))
-    ImageOps.exif_transpose(image, in_place=True)
-    return to_rgb(image)
+    image.load()  # turns a TIFF, and drops its tag
+    # Pillow's exif_transpose also writes all the tags back, and fails on any that is malformed.
+    turn = _UPRIGHT.get(image.getexif().get(Base.Orientation, 1))
+    return to_rgb(image if turn is None else image.transpose(turn))
 
 
 def crop(picture: Image.Image, box: Box | None) -> Image.Image:

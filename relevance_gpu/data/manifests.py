@@ -29,9 +29,11 @@ def read_manifest(path: Path, group_by: str | None = None) -> list[Item]:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     items: dict[tuple[str, Box | None], Item] = {}
-    for line, row in _rows(lines, path, group_by):
+    start, delimiter = _find_header(lines, path)
+    folder = path.absolute().parent
+    for line, row in _rows(lines, start, delimiter, path, group_by):
         try:
-            item = _item(row, path.absolute().parent, group_by)
+            item = _item(row, _box(row, delimiter), folder, group_by)
             if items.setdefault((item.id, item.box), item) != item:
                 raise InputError(f"{item.id} is listed again with other values. Keep one row.")
         except InputError as error:
@@ -40,9 +42,10 @@ def read_manifest(path: Path, group_by: str | None = None) -> list[Item]:
     return list(items.values())
 
 
-def _rows(lines: list[str], path: Path, group_by: str | None) -> Iterator[tuple[int, dict]]:
+def _rows(
+    lines: list[str], start: int, delimiter: str, path: Path, group_by: str | None
+) -> Iterator[tuple[int, dict]]:
     """(line number, cells by column) for each row below the header that is not blank."""
-    start, delimiter = _find_header(lines, path)
     reader = csv.reader(
         islice(lines, start, None), delimiter=delimiter, skipinitialspace=True, strict=True
     )
@@ -88,7 +91,7 @@ def _column(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
-def _item(row: dict[str, str], folder: Path, group_by: str | None) -> Item:
+def _item(row: dict[str, str], box: Box | None, folder: Path, group_by: str | None) -> Item:
     written = next(row[name] for name in _PATHS if name in row)
     if not written or "\0" in written:
         raise InputError("the row has no usable path. Fill it in, or delete the row.")
@@ -98,16 +101,16 @@ def _item(row: dict[str, str], folder: Path, group_by: str | None) -> Item:
         label=as_label(next((row[name] for name in _LABELS if name in row), "")),
         split=row.get("split", "").lower() or None,
         path=str(folder / file),
-        box=_box(row),
+        box=box,
         group=None if group_by is None else as_label(row[_column(group_by)]),
     )
 
 
-def _box(row: dict[str, str]) -> Box | None:
+def _box(row: dict[str, str], delimiter: str) -> Box | None:
     names = next((names for names in _CORNERS + _SIZES if row.keys() >= set(names)), None)
     if names is None or not (row[names[0]] or row[names[1]]):
         return None
-    left, top, right, bottom = (_pixels(name, row[name]) for name in names)
+    left, top, right, bottom = (_pixels(name, row[name], delimiter) for name in names)
     if names in _SIZES:
         right, bottom = left + right, top + bottom
     if right <= left or bottom <= top:
@@ -117,9 +120,10 @@ def _box(row: dict[str, str]) -> Box | None:
     return left, top, right, bottom
 
 
-def _pixels(name: str, text: str) -> float:
-    if re.fullmatch(r"[1-9]\d?,\d{3}", text):
-        raise InputError(f"{name} is {text!r}: thousands or decimals? Write it without a comma.")
+def _pixels(name: str, text: str, delimiter: str) -> float:
+    marks = ".," if delimiter == ";" else ","  # where cells end in ";", 1.234 can be 1234
+    if re.fullmatch(rf"[1-9]\d?[{marks}]\d{{3}}", text):
+        raise InputError(f"{name} is {text!r}: thousands or decimals? Write it in whole pixels.")
     try:
         value = float(text.replace(",", "."))
     except ValueError:

@@ -83,7 +83,15 @@ def test_colour_under_transparency_stays_hidden(tmp_path, mode):
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "heic"])
 @pytest.mark.parametrize(
     ("orientation", "stored_as"),
-    [(3, "ROTATE_180"), (5, "TRANSPOSE"), (6, "ROTATE_90"), (8, "ROTATE_270")],
+    [
+        (2, "FLIP_LEFT_RIGHT"),
+        (3, "ROTATE_180"),
+        (4, "FLIP_TOP_BOTTOM"),
+        (5, "TRANSPOSE"),
+        (6, "ROTATE_90"),
+        (7, "TRANSVERSE"),
+        (8, "ROTATE_270"),
+    ],
 )
 def test_exif_rotation_is_applied_once(tmp_path, picture, suffix, orientation, stored_as):
     exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
@@ -92,6 +100,15 @@ def test_exif_rotation_is_applied_once(tmp_path, picture, suffix, orientation, s
     assert difference(load_picture(item(path)), picture()) < 3
     with open_image(str(path)) as image:
         assert upright_size(image) == picture().size
+
+
+def test_a_malformed_tag_does_not_cost_the_picture(tmp_path, picture):
+    exif, path = Image.Exif(), tmp_path / "a.jpg"
+    exif.update({Base.Orientation: 6, Base.Make: "Acme"})
+    text_as_number = exif.tobytes().replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
+    assert text_as_number != exif.tobytes()
+    picture().rotate(90, expand=True).save(path, exif=text_as_number, quality=95)
+    assert difference(load_picture(item(path)), picture()) < 3
 
 
 def test_a_wide_frame_keeps_its_edges(tmp_path):
@@ -117,6 +134,7 @@ def test_a_thumbnail_shows_the_box(tmp_path):
     assert (small.size, small.getcolors()) == ((50, 25), [(1250, (255, 0, 0))])
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [23_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, picture, side):
     picture().save(path := tmp_path / "a.png")

@@ -100,7 +100,8 @@ def manifest(tmp_path):
         "\ufeffPath,Label,xmin,ymin,xmax,ymax\r\nd\\é.png,007,1.5,2,30,40\r\nb.png,bus\r\n,,,,,\r\n",
         "sep=;\nSurvey;;\n\nFile name;Class;X;Y;W;H\n./d/é.png;007;1,5;2;28,5;38\nb.png;bus;;;;\n",
         "label\tpath\tx1\ty1\tx2\ty2\t\r007 \t d/é.png\t1.5\t2\t30\t40\t\rbus\tb.png\r",
-        '"path", "label",left,top,right,bottom\n"d/é.png", "007","1,5",2,30,40\nb.png,bus\nb.png,bus',
+        '"path", "label",left,top,right,bottom\n"d/é.png", "007","1,5",2,30,40\n'
+        "b.png,bus\nb.png,bus",
     ],
 )
 def test_manifests_as_spreadsheets_save_them(tmp_path, manifest, text):
@@ -123,6 +124,7 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, manifest, text):
         ("path,left,top,right\na.png,1,2,3\n", "part of a box"),
         ("path,x,y,w,h\na.png,1,2,,4\n", "w is ''"),
         ("path;x;y;w;h\na.png;1,234;2;3;4\n", "thousands or decimals"),
+        ("path;x;y;w;h\na.png;1.234;2;3;4\n", "thousands or decimals"),
         ("path,x,y,w,h\na.png,0.1,0.1,0.5,0.5\n", "fractions"),
         ("path,left,top,right,bottom\na.png,50,50,20,20\n", "no area"),
     ],
