@@ -21,7 +21,7 @@ def choose_examples(known: Embedded) -> list[dict[str, Any]]:
     classes: dict[str | None, list[int]] = defaultdict(list)
     for row, item in enumerate(known.items):
         classes[item.label].append(row)
-    count = min(max(_IN_ALL // len(classes), _PER_CLASS[0]), _PER_CLASS[1])
+    count = min(max(_IN_ALL // max(len(classes), 1), _PER_CLASS[0]), _PER_CLASS[1])
 
     rows = []
     for members in classes.values():

@@ -1,13 +1,12 @@
 """From the detector's scores for rows to a ranked list of pictures, events and alerts."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.detector import Prepared, RelevanceDetector
+from relevance_gpu.report.history import named_classes
 from relevance_gpu.report.store import Run
 
 BUCKETS = ("OOD_R", "ID_R", "OOD_I", "ID_I")
@@ -22,6 +21,8 @@ class Results:
 
     row: np.ndarray
     """The picture's best row in the run."""
+    entry_of: np.ndarray
+    """Each picture's place in this order."""
     bucket: np.ndarray
     """Index into `BUCKETS`."""
     relevance: np.ndarray
@@ -31,55 +32,75 @@ class Results:
     """Index into `classes`."""
     answer: np.ndarray
     """`YES`, `NO` or `UNANSWERED`."""
+    answer_class: np.ndarray
+    """Index into `classes` of the name that the operator gave it."""
     leads: np.ndarray
     """Whether it is the best unknown picture of its event, or the best known one."""
     classes: list[str]
+    """The model's classes, then the empty name for none."""
     threshold: float
 
-    @property
+    @cached_property
     def alert(self) -> np.ndarray:
         return self.leads & (self.bucket == OOD_R)
 
     @property
+    def relevant(self) -> np.ndarray:
+        return (self.bucket == OOD_R) | (self.bucket == ID_R)
+
+    @cached_property
     def unknown(self) -> np.ndarray:
         return (self.bucket == OOD_R) | (self.bucket == OOD_I)
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """What it is shown with: its cluster if unknown and in one, else −1 − its nearest class."""
+        return np.where(self.unknown & (self.cluster >= 0), self.cluster, -1 - self.nearest_class)
 
     @property
     def counts(self) -> dict[str, int]:
         return dict(zip(BUCKETS, np.bincount(self.bucket, minlength=4).tolist(), strict=True))
 
 
-def rank(run: Run, detector: RelevanceDetector, batch: Any, options: dict[str, Any]) -> Results:
-    """Triage `batch`, which is the run's embeddings or their prepared form."""
-    triage = detector.triage(batch, **options)
-    answer = detector.answers(batch).cpu().numpy()
-    relevance, threshold = triage.relevance.cpu().numpy(), triage.threshold
-
+def rank(
+    run: Run, detector: RelevanceDetector, batch: Prepared, threshold: float | None = None
+) -> Results:
+    """Triage the run's prepared embeddings with its options. A `threshold` replaces their cut."""
+    triage = detector.triage(batch, **run.options)
+    relevance, unknown = triage.relevance.cpu().numpy(), triage.unknown.cpu().numpy()
     by_relevance = np.argsort(-relevance, kind="stable")
     rows = by_relevance[_firsts(run.picture[by_relevance])]
-    relevant, unknown = triage.relevant.cpu().numpy()[rows], triage.unknown.cpu().numpy()[rows]
-    leads = _firsts(2 * run.event[rows].astype(np.int64) + unknown)
+    relevance, unknown, event = relevance[rows], unknown[rows], run.event[rows]
+    leads = _firsts(2 * event.astype(np.int64) + unknown)
 
-    # The detector counted rows towards `top`, but the budget is one of alerts: of events.
-    if options.get("top") and len(budget := np.flatnonzero(leads & unknown)[: options["top"]]):
-        threshold = float(relevance[rows[budget[-1]]])
-        chosen = np.isin(run.event[rows], run.event[rows[budget]])
-        relevant = (relevance[rows] >= threshold) & (chosen | ~unknown)
+    top = run.options.get("top")
+    if threshold is not None:
+        relevant = relevance >= threshold
+    elif top and len(alerts := np.flatnonzero(leads & unknown)[:top]):
+        # The detector counted rows towards the budget, but an alert is a whole event.
+        threshold = float(relevance[alerts[-1]])
+        relevant = (relevance >= threshold) & (~unknown | np.isin(event, event[alerts]))
+    else:
+        threshold, relevant = triage.threshold, triage.relevant.cpu().numpy()[rows]
 
     bucket = (2 * ~relevant + ~unknown).astype(np.int8)
     order = np.argsort(np.where(leads & (bucket == OOD_R), -1, bucket), kind="stable")
     rows = rows[order]
-    names = pc.dictionary_encode(pa.array(triage.nearest_class, pa.string()))
+    entry_of = np.empty_like(rows)
+    entry_of[run.picture[rows]] = np.arange(len(rows))
+    classes = [*triage.classes, ""]
     return Results(
         row=rows,
+        entry_of=entry_of,
         bucket=bucket[order],
-        relevance=relevance[rows],
+        relevance=relevance[order],
         novelty=triage.novelty.cpu().numpy()[rows],
         cluster=triage.cluster.cpu().numpy()[rows],
-        nearest_class=names.indices.to_numpy()[rows],
-        answer=answer[rows],
+        nearest_class=triage.class_index.cpu().numpy()[rows] % len(classes),
+        answer=detector.answers(batch).cpu().numpy()[rows],
+        answer_class=named_classes(detector, batch)[rows] % len(classes),
         leads=leads[order],
-        classes=names.dictionary.to_pylist(),
+        classes=classes,
         threshold=threshold,
     )
 

@@ -10,9 +10,11 @@ from torch import Tensor
 from relevance_gpu.data.records import Embedded
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.files import atomic_write, write_csv
+from relevance_gpu.report.page import REPORT_FILE, write_report
 from relevance_gpu.report.results import rank
 from relevance_gpu.report.store import RUN_FILE, Run
 from relevance_gpu.report.table import RESULTS_FILE, ResultsTable
+from relevance_gpu.report.view import Map, Viewer
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ def write_run(
         options: The arguments of `RelevanceDetector.triage`. Here `top` counts events.
     """
     run = Run.of(batch, events, options, detector, detector_path, out)
-    results = rank(run, detector, batch.embeddings, options)
+    results = rank(run, detector, detector.prepare(batch.embeddings))
     with ExitStack() as files:
 
         def scratch(name: str) -> Path:
@@ -45,6 +47,8 @@ def write_run(
 
         run.write(scratch(RUN_FILE))
         ResultsTable(run).write(scratch(RESULTS_FILE), results)
+        viewer = Viewer(out, run, detector, results)
+        write_report(scratch(REPORT_FILE), viewer, Map(run, detector, results))
         write_csv(scratch("skipped.csv"), ("id", "reason"), batch.skipped)
 
     for bucket, count in results.counts.items():

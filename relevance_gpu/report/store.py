@@ -1,6 +1,5 @@
 """What a triage run keeps for its review: one Arrow file of rows, embeddings and settings."""
 
-import hashlib
 import json
 import os
 import secrets
@@ -17,6 +16,7 @@ from torch import Tensor
 from relevance_gpu.data.records import Embedded, Item
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.report.history import fingerprint
 
 RUN_FILE = "run.arrow"
 FORMAT = 1
@@ -41,6 +41,8 @@ class Run:
     """Where the model was: relative to the run's folder, and absolute."""
     fingerprint: str
     """Tells that model from any other."""
+    skipped: int
+    """How many files could not be read."""
     name: str
     """Tells this run from an earlier one in the same folder."""
 
@@ -62,9 +64,8 @@ class Run:
         paths = [str(model_path)]
         if model_path.drive == folder.drive:
             paths.insert(0, os.path.relpath(model_path, folder))
-        return cls(
-            batch.embeddings, rows, options, paths, fingerprint(detector), secrets.token_hex(8)
-        )
+        digest, name = fingerprint(detector), secrets.token_hex(8)
+        return cls(batch.embeddings, rows, options, paths, digest, len(batch.skipped), name)
 
     @cached_property
     def picture(self) -> np.ndarray:
@@ -73,6 +74,17 @@ class Run:
     @cached_property
     def event(self) -> np.ndarray:
         return self.rows["event"].to_numpy()
+
+    @cached_property
+    def event_size(self) -> np.ndarray:
+        """For each row, how many pictures its event has."""
+        firsts = np.unique(self.picture, return_index=True)[1]
+        return np.bincount(self.event[firsts], minlength=self.event.max() + 1)[self.event]
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether any event has several rows."""
+        return bool(np.bincount(self.event).max() > 1)
 
     def item(self, row: int) -> Item:
         cells = self.rows.slice(row, 1).to_pylist()[0]
@@ -90,6 +102,7 @@ class Run:
             "options": self.options,
             "model_paths": self.model_paths,
             "fingerprint": self.fingerprint,
+            "skipped": self.skipped,
             "name": self.name,
         }
         field = pa.field("embedding", pa.list_(pa.float32(), dimension))
@@ -116,11 +129,6 @@ class Run:
         values = np.concatenate([chunk.flatten().to_numpy() for chunk in table["embedding"].chunks])
         embeddings = torch.from_numpy(values).view(len(table), -1)
         return cls(embeddings, table.drop_columns("embedding").combine_chunks(), **header)
-
-
-def fingerprint(detector: RelevanceDetector) -> str:
-    """A digest of how `detector` was fitted, which answers and their undoing leave as it is."""
-    return hashlib.sha256(json.dumps(detector.metadata.get("encoder")).encode()).hexdigest()
 
 
 def _tabulate(items: list[Item]) -> pa.Table:

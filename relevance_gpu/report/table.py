@@ -18,12 +18,9 @@ class ResultsTable:
     """Writes the results of one run, whose own columns are made safe once."""
 
     def __init__(self, run: Run) -> None:
-        self.source = run.rows.select(["event", *_SOURCE_COLUMNS]).append_column(
-            "id", run.rows["id"]
-        )
-        for name in ("id", "group", "time"):
-            index = self.source.column_names.index(name)
-            self.source = self.source.set_column(index, name, _text(run.rows[name].to_pylist()))
+        columns = {name: run.rows[name] for name in ("id", "event", *_SOURCE_COLUMNS)}
+        texts = {name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time")}
+        self.source = pa.table(columns | texts)
 
     def write(self, path: Path, results: Results) -> None:
         source = self.source.take(results.row)
@@ -39,6 +36,7 @@ class ResultsTable:
                 "alert": results.alert,
                 "event": source["event"],
                 "answer": _named(answer, ["no", "yes"]),
+                "answer_class": _named(results.answer_class, results.classes),
             }
             | {name: source[name] for name in _SOURCE_COLUMNS}
         )
@@ -48,9 +46,9 @@ class ResultsTable:
 
 
 def _named(indices: np.ndarray | pa.Array, names: list[str]) -> pa.Array:
-    return _text(names).take(indices)
+    return as_text(names).take(indices)
 
 
-def _text(cells: list[str]) -> pa.Array:
+def as_text(cells: list[str]) -> pa.Array:
     """Cells that a spreadsheet will not evaluate."""
     return pa.array([f"'{c}" if c and looks_like_formula(c) else c for c in cells], pa.string())

@@ -1,0 +1,77 @@
+"""The model that a run records, held by one review at a time and saved after every change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.errors import InputError
+from relevance_gpu.report.history import fingerprint
+from relevance_gpu.report.store import Run
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """Changes when the file is replaced, rewritten or taken away."""
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class ModelFile:
+    """Finds, locks and loads the model of `run`, or the one at `moved_to`."""
+
+    def __init__(self, run: Run, folder: Path, moved_to: Path | None) -> None:
+        places = [moved_to] if moved_to else [folder / path for path in run.model_paths]
+        found = [place.resolve() for place in places if place.is_file()]
+        if not found:
+            raise InputError(
+                f"The model {places[-1]} is not there. Give its place with --detector."
+            )
+        self.path, self._fingerprint = found[0], run.fingerprint
+        # The system lets go of this lock when the process ends, however it ends.
+        self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another review is using {self.path}. Finish that one first."
+            ) from None
+        try:
+            self._load()
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self) -> None:
+        self._stamp = stamp(self.path)
+        self.detector = RelevanceDetector.load(self.path)
+        if fingerprint(self.detector) != self._fingerprint:
+            raise InputError(
+                f"{self.path} is not the model that made this run; it may have been fitted again. "
+                "Run `triage` again, or give the earlier model with --detector."
+            )
+
+    @contextmanager
+    def change(self) -> Iterator[RelevanceDetector]:
+        """Yield the detector and then save it. If that fails, it is again what the file holds."""
+        self._require_untouched()
+        yield self.detector
+        try:
+            self.detector.save(self.path)
+        except OSError:
+            self._load()
+            raise
+        self._stamp = stamp(self.path)
+
+    def _require_untouched(self) -> None:
+        if stamp(self.path) != self._stamp:
+            raise InputError(
+                f"{self.path} was replaced or moved during this review, so that answer was not "
+                "saved. Start the review again."
+            )
+
+    def close(self) -> None:
+        self._lock.release()

@@ -1,0 +1,102 @@
+import csv
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+
+from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.report.examples import choose_examples
+from relevance_gpu.report.run import write_run
+from relevance_gpu.review.session import Session
+
+AXES = 8 * torch.eye(32)
+# `tank` and `van` are relatives of `car`. Each kind has a centre and a colour.
+KINDS = {
+    "car": (AXES[0], "blue"),
+    "bird": (AXES[1], "yellow"),
+    "tank": (AXES[0] + 0.7 * AXES[2], "olive"),
+    "van": (AXES[0] + 0.8 * AXES[3], "silver"),
+    "tree": (AXES[4], "green"),
+    "rock": (AXES[5], "gray"),
+}
+
+
+def photograph(folder, sizes, seed):
+    generator = torch.Generator().manual_seed(seed)
+    points, items = [], []
+    for kind, size in sizes.items():
+        centre, colour = KINDS[kind]
+        points.append(centre + 0.4 * torch.randn(size, 32, generator=generator))
+        (folder / kind).mkdir(parents=True)
+        for i in range(size):
+            Image.new("RGB", (48, 32), colour).save(path := folder / kind / f"{i}.png")
+            items.append(Item(f"{kind}/{i}.png", kind, path=str(path)))
+    return Embedded(torch.cat(points), items)
+
+
+@dataclass
+class Site:
+    """A model and a day's images. Rows 0-29 are tanks, 30-49 vans, and from 90 on, scenery."""
+
+    known: Embedded
+    batch: Embedded
+    model: Path
+    run: Path
+
+    def fit(self, relevant=("car",)):
+        labels = [item.label for item in self.known.items]
+        detector = RelevanceDetector(seed=0).fit(self.known.embeddings, labels, list(relevant))
+        detector.metadata["examples"] = choose_examples(self.known)
+        detector.save(self.model)
+
+    def triage(self, batch=None, events=None, **options):
+        write_run(
+            self.run,
+            detector=RelevanceDetector.load(self.model),
+            detector_path=self.model,
+            batch=batch or self.batch,
+            events=events,
+            options=options,
+        )
+
+    def results(self):
+        with (self.run / "results.csv").open(newline="", encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+    def alerts(self):
+        return [row["id"] for row in self.results() if row["alert"] == "true"]
+
+    def answers(self):
+        return {row["id"]: row["answer"] for row in self.results() if row["answer"]}
+
+    def saved_answers(self):
+        answers = RelevanceDetector.load(self.model).answers(self.batch.embeddings).tolist()
+        return {row: answer for row, answer in enumerate(answers) if answer >= 0}
+
+
+@pytest.fixture(scope="session")
+def photographs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photographs")
+    day = {"tank": 30, "van": 20, "car": 20, "bird": 20, "tree": 150, "rock": 60}
+    return photograph(folder / "known", {"car": 60, "bird": 60}, 0), photograph(
+        folder / "day", day, 1
+    )
+
+
+@pytest.fixture
+def site(photographs, tmp_path):
+    site = Site(*photographs, tmp_path / "project" / "model", tmp_path / "project" / "run")
+    site.fit()
+    site.triage()
+    return site
+
+
+@pytest.fixture
+def begin(site):
+    """Begin a review, which ends with the test."""
+    with ExitStack() as sessions:
+        yield lambda model=None: sessions.enter_context(closing(Session(site.run, model)))

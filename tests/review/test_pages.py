@@ -1,0 +1,211 @@
+"""Both pages, in headless Chromium."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Lock, Thread
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from werkzeug.serving import make_server
+
+from relevance_gpu.data.records import Item
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.review.server import create_app
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+MARKUP = "</script><!--<img src=x onerror=alert(1)>$script\"'"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that must raise no error and open no dialog."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+    yield page
+    page.close()
+    assert not faults
+
+
+@pytest.fixture
+def run_server():
+    servers = []
+
+    def run_server(server):
+        servers.append(server)
+        Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}/"
+
+    yield run_server
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def review(page, begin, run_server):
+    def review():
+        app = create_app(begin(), "secret", Lock())
+        page.goto(run_server(make_server("127.0.0.1", 0, app, threaded=True)) + "secret/")
+        settle(page)
+
+    return review
+
+
+def settle(page):
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+    settle(page)
+
+
+def shown(scope):
+    return scope.locator(".tile").evaluate_all("tiles => tiles.map(tile => tile.title)")
+
+
+def selected(page):
+    return page.locator(".tile.selected").get_attribute("title")
+
+
+def counts(page):
+    buckets = ("OOD_R", "ID_R", "OOD_I", "ID_I")
+    return {bucket: int(page.inner_text(f"#tab-{bucket} strong")) for bucket in buckets}
+
+
+def test_the_report_shows_every_alert_and_asks_for_nothing(site, page, tmp_path):
+    alone = shutil.copy(site.run / "report.html", tmp_path / "sent.html")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(alone.as_uri())
+    assert sorted(shown(page)) == sorted(site.alerts())
+    assert selected(page) == site.alerts()[0]
+    expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 48)
+    expect(page.locator(".why").first).to_contain_text("Resembles car")
+    expect(page.locator(".why").first.locator("img")).to_have_count(4)
+    assert [url for url in requests if not url.startswith("data:")] == [alone.as_uri()]
+    assert page.evaluate("map.getContext('2d').getImageData(0, 0, 200, 200).data.some(Boolean)")
+
+
+def test_the_reports_slider_counts_as_the_detector_does(site, page):
+    page.goto((site.run / "report.html").as_uri())
+    at_first, detector = counts(page), RelevanceDetector.load(site.model)
+    for threshold in (0, 0.05, 0.4, 0.75, 0.97, 1):
+        page.locator("#threshold").fill(str(threshold))
+        buckets = detector.triage(site.batch.embeddings, threshold=threshold).bucket
+        assert counts(page) == {bucket: buckets.count(bucket) for bucket in at_first}
+        alerts = {i.id for i, b in zip(site.batch.items, buckets, strict=True) if b == "OOD_R"}
+        assert set(shown(page)) <= alerts
+        if len(shown(page)) < len(alerts):
+            expect(page.locator("#intro")).to_contain_text(f"of {len(alerts)} alerts")
+    page.click("#reset")
+    assert counts(page) == at_first
+
+
+def test_names_stay_text_and_a_source_without_pictures_shows_them(site, page, review):
+    site.known = replace(
+        site.known, items=[Item(MARKUP, MARKUP + item.label) for item in site.known.items]
+    )
+    site.fit(relevant=[MARKUP + "car"])
+    site.triage(replace(site.batch, items=[Item(MARKUP + item.id) for item in site.batch.items]))
+    for visit in (partial(page.goto, (site.run / "report.html").as_uri()), review):
+        visit()
+        page.keyboard.press("Space")
+        for part in (".tile", ".why", "#subtitle", "#details", "dialog"):
+            expect(page.locator(part).first).to_contain_text(MARKUP)
+        assert page.locator("img").count() == 0
+
+
+def test_keys_answer_images_and_groups_and_undo(site, page, review):
+    review()
+    expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 48)
+    first, second, third = shown(page)[:3]
+    press(page, "y")
+    assert site.answers() == {first: "yes"} and selected(page) == second
+    press(page, "n")
+    assert site.answers() == {first: "yes", second: "no"} and selected(page) == third
+    assert second not in shown(page)
+
+    group = shown(page.locator(".group:has(.selected)"))
+    press(page, "Shift+N")
+    assert set(group) <= set(site.answers()) and site.answers()[first] == "yes"
+    press(page, "u", "u", "u")
+    assert not site.answers() and shown(page)[0] == first
+    press(page, "u")
+    expect(page.locator("#status.error")).to_contain_text("nothing to undo")
+
+
+def test_quick_answers_go_to_the_images_that_were_selected(site, page, review):
+    review()
+    images = shown(page)[:4]
+    page.evaluate("for (const key of 'ynyn') document.body.dispatchEvent("
+                  "new KeyboardEvent('keydown', { key, bubbles: true }))")  # fmt: skip
+    settle(page)
+    assert site.answers() == dict(zip(images, ["yes", "no", "yes", "no"], strict=True))
+
+
+def test_clicks_answer_name_move_the_threshold_and_export(site, page, review):
+    review()
+    tile = page.locator(".tile").nth(2)
+    name = tile.get_attribute("title")
+    tile.hover()
+    tile.get_by_title("Irrelevant (N)").click()
+    settle(page)
+    assert site.answers() == {name: "no"}
+
+    page.get_by_role("button", name="Name").first.click()
+    page.keyboard.type("<i>yn unit</i>")
+    press(page, "Enter", "2")
+    assert "<i>yn unit</i>" in RelevanceDetector.load(site.model).relevant
+    expect(page.locator("#groups")).to_contain_text("<i>yn unit</i>")
+
+    page.locator("#threshold").fill("0")
+    page.click("#export")
+    settle(page)
+    assert counts(page)["OOD_I"] == 0
+    assert len(list((site.run / "alerts-1").glob("*.png"))) == counts(page)["OOD_R"] > 200
+
+
+def test_asking_and_auditing(site, page, review):
+    review()
+    press(page, "5")
+    questions = shown(page)
+    press(page, "y")
+    assert shown(page) == questions
+    press(page, "Shift+N")
+    assert set(site.answers()) == set(questions) and not set(shown(page)) & set(questions)
+
+    press(page, "6")
+    page.click("#begin-audit")
+    settle(page)
+    press(page, "y", "Shift+N")
+    expect(page.locator("#intro")).to_contain_text("checked 24 of")
+    expect(page.locator("#intro")).to_contain_text("found 1 relevant")
+
+
+def test_another_site_cannot_post_even_with_the_address(site, page, review, run_server, tmp_path):
+    review()
+    press(page, "y")
+    address, before = page.url, site.saved_answers()
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    page.goto(run_server(ThreadingHTTPServer(("127.0.0.1", 0), handler)))
+    with page.expect_navigation() as reply:
+        page.evaluate(
+            "action => document.body.appendChild(Object.assign("
+            "document.createElement('form'), { action, method: 'post' })).submit()",
+            address + "undo",
+        )
+    assert reply.value.status == 403
+    assert site.saved_answers() == before
