@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.rapids import uses_cuml
+from relevance_gpu.tensors import unit
 
 _NEIGHBOURS = 15
 
@@ -49,3 +50,16 @@ def principal_components(points: Tensor, dimensions: int) -> Tensor:
     centred = points - points.mean(0)
     axes = torch.linalg.eigh((centred.T @ centred).double())[1].flip(1)[:, :dimensions]
     return torch.nn.functional.pad(centred @ axes.to(points), (0, dimensions - axes.shape[1]))
+
+
+def map_2d(points: Tensor, umap: bool, seed: int) -> Tensor:
+    """A layout [N, 2] to look at: by UMAP, or by t-SNE, which has no minute of compiling."""
+    if umap:
+        return umap_embed(points, 2, seed)
+    components = principal_components(unit(points), 50)
+    if len(points) <= _NEIGHBOURS:
+        return components[:, :2]
+    from sklearn.manifold import TSNE
+
+    tsne = TSNE(perplexity=min(30, len(points) // 3), max_iter=500, random_state=seed)
+    return torch.from_numpy(tsne.fit_transform(components.cpu().numpy())).to(points)

@@ -31,6 +31,14 @@ def names(value: Names | None) -> list[str] | None:
     return list(dict.fromkeys(part.strip() for part in parts if part.strip()))
 
 
+def output_folder(out: str) -> Path:
+    """The folder that `--out` names; it need not exist yet."""
+    folder = Path(out).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {out} is a file. Give a folder.")
+    return folder
+
+
 class Command(LightningCLI):
     """Parses `args` and builds `model`, `datamodule` and `trainer`; `run` calls `function`.
 

@@ -170,8 +170,8 @@ class RelevanceDetector(nn.Module):
         prepared = self.prepare(batch)
         self.check_options(independent, threshold, top, false_alarm_rate)
         count, mode = len(prepared.points), (bool(independent), false_alarm_rate is not None)
-        knowledge = self._knowledge(pooled=mode[1])
-        scorer = self._scorer(prepared, *mode)
+        knowledge = self.knowledge(pooled=mode[1])
+        scorer = self.scorer(prepared, *mode)
         scores = scorer.scores(knowledge)
         relevance, unknown = scores.relevance[:count], scores.unknown[:count]
         answers = self._answers(prepared)
@@ -222,8 +222,8 @@ class RelevanceDetector(nn.Module):
         """The rows to ask a person about next: at most `count`, none of them answered yet."""
         require_count(count, "count", least=0)
         prepared = self.prepare(batch)
-        scorer = self._scorer(prepared, independent=False, pooled=False)
-        relevance = scorer.scores(self._knowledge()).relevance
+        scorer = self.scorer(prepared, independent=False, pooled=False)
+        relevance = scorer.scores(self.knowledge()).relevance
         answered = self._answers(prepared) >= 0
         rows = most_informative(scorer.features(), relevance, answered, count, self.seed)
         return rows.to(prepared.device)
@@ -327,7 +327,7 @@ class RelevanceDetector(nn.Module):
     def _remember(self) -> None:
         self._history.append(self._state())
 
-    def _knowledge(self, pooled: bool = False, at_fit: bool = False) -> Knowledge:
+    def knowledge(self, pooled: bool = False, at_fit: bool = False) -> Knowledge:
         """When `pooled`, the negatives are scored as part of the batch, and so teach nothing."""
         fitted = (self._history or [self._state()])[0]
         state = fitted if at_fit else self._state()
@@ -345,15 +345,18 @@ class RelevanceDetector(nn.Module):
             answers=self.replies[latest],
         )
 
-    def _scorer(self, prepared: Prepared, independent: bool, pooled: bool) -> BatchScorer:
+    def scorer(
+        self, prepared: Prepared, independent: bool = False, pooled: bool = False
+    ) -> BatchScorer:
+        """The costly work on a batch, done on first use."""
         if (independent, pooled) not in prepared.scorers:
             points = torch.cat([prepared.points, self.negatives]) if pooled else prepared.points
             scorer: BatchScorer
             if self.settings.distance == "scene":
-                knowledge = self._knowledge(pooled, at_fit=True)
+                knowledge = self.knowledge(pooled, at_fit=True)
                 scorer = SceneScorer(points, knowledge, self.settings, self.seed, independent)
             else:
-                scorer = DistanceScorer(points, self._knowledge(pooled), self.settings, self.seed)
+                scorer = DistanceScorer(points, self.knowledge(pooled), self.settings, self.seed)
             prepared.scorers[independent, pooled] = scorer
         return prepared.scorers[independent, pooled]
 

@@ -1,0 +1,9 @@
+# The default detector, spelt out as a start for your own config.
+model:
+  detector:
+    distance: scene
+    novelty: contrast
+    keep: 0.95 # the share of images of known classes that count as known
+    threshold: 0.5 # relevant from here up
+    clusterer: kmeans
+    clusters: null # the square root of the batch's size
