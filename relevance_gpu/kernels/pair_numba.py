@@ -42,7 +42,7 @@ _SMALLEST_SUM, _LARGEST_SUM = 2.0 ** (EXP2_MIN + 35), 2.0 ** (EXP2_MAX - 1)
 _ABSENT = -3e38
 
 _entry = njit(cache=True, nogil=True, error_model="numpy")
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 class Panels(NamedTuple):
@@ -182,26 +182,38 @@ def _hide_padding(side: _Side) -> None:
 @_inner
 def _sweep(gram: _Gram, x: _Side, y: _Side, rate: np.float32) -> None:
     """Sum 2^(rate · (fᵢ + gⱼ + Gᵢⱼ)) along rows and columns at once."""
-    entries, rates = gram.entries, splat(rate)
     for j in range(0, y.size, LANES):
         store(y.sum, j, splat(0.0))
-        store(y.anchor, j, load(y.potential, j) * rates)  # borrowed, until the sweep is over
+        store(y.anchor, j, load(y.potential, j))
     for row in range(0, x.size, LANES):
         at = row * gram.stride if gram.stored else _multiply_strip(gram, x, y, row)
-        for i in range(row, min(row + LANES, x.size)):
-            shift, total = splat(x.potential[i] * rate), splat(0.0)
-            for j in range(0, y.size, LANES):
-                plan = exp2(multiply_add(load(entries, at + j), rates, load(y.anchor, j)) + shift)
-                store(y.sum, j, load(y.sum, j) + plan)
-                total = total + plan
-            x.anchor[i], x.sum[i] = x.potential[i], lane_sum(total)
-            at += gram.stride
-        for i in range(min(row + LANES, x.size) - 1, row - 1, -1):
-            at -= gram.stride
-            if not _SMALLEST_SUM < x.sum[i] < _LARGEST_SUM:
-                x.anchor[i], x.sum[i] = _exact_row(entries, at, y, rate)
+        rows = min(LANES, x.size - row)
+        for i in range(0, rows, 4):
+            _sweep_four_rows(gram, at + i * gram.stride, x, row + i, y, rate)
+        store(x.anchor, row, load(x.potential, row))
+        for i in range(rows):
+            if not _SMALLEST_SUM < x.sum[row + i] < _LARGEST_SUM:
+                exact = _exact_row(gram.entries, at + i * gram.stride, y, rate)
+                x.anchor[row + i], x.sum[row + i] = exact
+
+
+@_inner
+def _sweep_four_rows(gram: _Gram, at: int, x: _Side, i: int, y: _Side, rate: np.float32) -> None:
+    """The hot loop. Four independent rows hide the exponential's latency."""
+    entries, stride, f, rates = gram.entries, gram.stride, x.potential, splat(rate)
+    f0, f1 = splat(f[i]) * rates, splat(f[i + 1]) * rates
+    f2, f3 = splat(f[i + 2]) * rates, splat(f[i + 3]) * rates
+    sum0 = sum1 = sum2 = sum3 = splat(0.0)
     for j in range(0, y.size, LANES):
-        store(y.anchor, j, load(y.potential, j))
+        g = load(y.potential, j)
+        plan0 = exp2(multiply_add(load(entries, at + j) + g, rates, f0))
+        plan1 = exp2(multiply_add(load(entries, at + j + stride) + g, rates, f1))
+        plan2 = exp2(multiply_add(load(entries, at + j + 2 * stride) + g, rates, f2))
+        plan3 = exp2(multiply_add(load(entries, at + j + 3 * stride) + g, rates, f3))
+        sum0, sum1, sum2, sum3 = sum0 + plan0, sum1 + plan1, sum2 + plan2, sum3 + plan3
+        store(y.sum, j, load(y.sum, j) + ((plan0 + plan1) + (plan2 + plan3)))
+    x.sum[i], x.sum[i + 1] = lane_sum(sum0), lane_sum(sum1)
+    x.sum[i + 2], x.sum[i + 3] = lane_sum(sum2), lane_sum(sum3)
 
 
 @_inner

@@ -18,16 +18,19 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 # The processor's features are also part of the key of Numba's cache.
-LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+_AVX512 = "+avx512dq" in cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if _AVX512 else 8
 
-# `exp2` clamps its argument to this range.
+# `exp2` holds between these. Below, it returns 2^EXP2_MIN, since denormals are slow on many
+# processors; above, at least 2^EXP2_MAX.
 EXP2_MIN, EXP2_MAX = -125.0, 96.0
-# Minimax for 2ʳ on [−½, ½], exact at 0, lowest power first. The relative error is under 3e-6.
-_EXP2 = (1.0, 0.693124193, 0.240240986, 0.0559064268, 0.00958285342)
+# Minimax for 2ʳ on [0, 1], exact at both ends, lowest power first. Relative error: 3.4e-6.
+_EXP2 = (1.0, 0.69303215, 0.24137974, 0.05203235, 0.013555765)
 # log₂((1 + s) / (1 − s)) / s as a series in s², for |s| < 0.172.
 _LOG2 = tuple(2 / math.log(2) / power for power in (1, 3, 5, 7))
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_SUFFIX = f"v{LANES}f32"
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
@@ -55,12 +58,12 @@ def _integers(value: int) -> ir.Constant:
 
 def _call(builder: Any, name: str, result: ir.Type, *values: Any, **flags: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{LANES}f32")
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, values, **flags)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, "llvm.fmuladd", _FLOATS, a, b, c)
+    return _call(builder, f"llvm.fmuladd.{_SUFFIX}", _FLOATS, a, b, c)
 
 
 def _polynomial(builder: Any, coefficients: tuple[float, ...], x: Any) -> Any:
@@ -135,7 +138,7 @@ def lane_sum(_: Any, vector: Any) -> Any:
     """Return the sum of the lanes."""
 
     def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
-        zero, name = ir.FloatType()(-0.0), "llvm.vector.reduce.fadd"
+        zero, name = ir.FloatType()(-0.0), f"llvm.vector.reduce.fadd.{_SUFFIX}"
         return _call(builder, name, zero.type, zero, *values, fastmath=("reassoc",))
 
     return types.float32(_VECTOR), emit
@@ -146,23 +149,36 @@ def lane_max(_: Any, vector: Any) -> Any:
     """Return the largest lane."""
 
     def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
-        name = "llvm.vector.reduce.fmax"
+        name = f"llvm.vector.reduce.fmax.{_SUFFIX}"
         return _call(builder, name, ir.FloatType(), *values, fastmath=("nnan",))
 
     return types.float32(_VECTOR), emit
 
 
+def _exp2_portable(builder: Any, x: Any) -> Any:
+    x = _pick(builder, "<", x, _floats(EXP2_MAX))
+    whole = _call(builder, f"llvm.floor.{_SUFFIX}", _FLOATS, x)
+    power = builder.bitcast(_polynomial(builder, _EXP2, builder.fsub(x, whole)), _INTEGERS)
+    exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _integers(23))
+    return builder.bitcast(builder.add(power, exponent), _FLOATS)
+
+
+def _exp2_avx512(builder: Any, x: Any) -> Any:
+    """One instruction takes x − ⌊x⌋ and another multiplies by 2^⌊x⌋, which halves the time."""
+    round_down = ir.IntType(32)(9)
+    unmasked = (x, ir.IntType(16)(-1), ir.IntType(32)(4))
+    part = _call(builder, "llvm.x86.avx512.mask.reduce.ps.512", _FLOATS, x, round_down, *unmasked)
+    power = _polynomial(builder, _EXP2, part)
+    return _call(builder, "llvm.x86.avx512.mask.scalef.ps.512", _FLOATS, power, x, *unmasked)
+
+
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
-    """Return 2ˣ as 2ⁿ · 2ʳ: a polynomial in r, with the integer n added to its exponent bits."""
+    """Return 2ˣ: a polynomial in x − ⌊x⌋, with ⌊x⌋ added to its exponent bits."""
 
     def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
-        x = _pick(builder, "<", _pick(builder, ">", *values, _floats(EXP2_MIN)), _floats(EXP2_MAX))
-        rounder = _floats(1.5 * 2**23)  # adding it leaves round(x) in the lowest bits
-        rounded = builder.fadd(x, rounder)
-        power = _polynomial(builder, _EXP2, builder.fsub(x, builder.fsub(rounded, rounder)))
-        exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(23))
-        return builder.bitcast(builder.add(builder.bitcast(power, _INTEGERS), exponent), _FLOATS)
+        x = _pick(builder, ">", values[0], _floats(EXP2_MIN))
+        return _exp2_avx512(builder, x) if _AVX512 else _exp2_portable(builder, x)
 
     return _VECTOR(_VECTOR), emit
 
