@@ -78,7 +78,9 @@ def find_edges(known_features: Any, outlier_features: Any, predictions: Any, k: 
     if not isinstance(k, Integral) or not 1 <= k <= len(known):
         raise InputError(f"k must be a whole number from 1 to {len(known)} (the known points).")
     classes = _as_classes(predictions, len(outliers)).to(known.device)
-    return Edges(*nearest(outliers, known, int(k)), classes, len(known))
+    # The search rounds before it measures exactly, so two spare neighbours settle near ties.
+    lengths, ends = nearest(outliers, known, int(k) + 2)
+    return Edges(lengths[:, :k], ends[:, :k], classes, len(known))
 
 
 def _as_classes(predictions: Any, count: int) -> Tensor:

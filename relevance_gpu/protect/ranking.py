@@ -1,5 +1,6 @@
 """Ordering candidate outlier sets by their protection metrics."""
 
+import math
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Self
@@ -14,17 +15,17 @@ SIMILAR = 0.95
 
 @dataclass(frozen=True)
 class Spread:
-    """The mean and standard deviation of repeated measurements."""
+    """The mean and standard deviation of repeated measurements. One has no deviation: NaN."""
 
     mean: float
     std: float
 
     @classmethod
     def of(cls, values: list[float]) -> Self:
-        return cls(fmean(values), stdev(values) if len(values) > 1 else 0.0)
+        return cls(fmean(values), stdev(values) if len(values) > 1 else math.nan)
 
     def __format__(self, spec: str) -> str:
-        return f"{self.mean:{spec}} ± {self.std:{spec}}"
+        return format(self.mean, spec) + ("" if math.isnan(self.std) else f" ± {self.std:{spec}}")
 
 
 @dataclass(frozen=True)

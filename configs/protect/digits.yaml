@@ -1,0 +1,7 @@
+# The sound study in docs/protect-study.md. benchmarks/protect_sounds.py lays out the folders.
+known: data/sounds/digits
+candidates: [data/sounds/speech, data/sounds/synthetic-speech, data/sounds/music, white-noise]
+size: 900
+training:
+  epochs: 12
+  protect_epochs: 3
