@@ -51,4 +51,5 @@ def _named(indices: np.ndarray | pa.Array, names: list[str]) -> pa.Array:
 
 def as_text(cells: list[str]) -> pa.Array:
     """Cells that a spreadsheet will not evaluate."""
-    return pa.array([f"'{c}" if c and looks_like_formula(c) else c for c in cells], pa.string())
+    safe = [f"'{cell}" if cell and looks_like_formula(cell) else cell or None for cell in cells]
+    return pa.array(safe, pa.string())

@@ -11,7 +11,7 @@ from relevance_gpu.review.session import Session
 
 TABS = (*BUCKETS, "ask", "audit", "answered")
 _GROUPS_A_PAGE = 10
-_IMAGES_A_GROUP = 24
+_IMAGES_A_GROUP = 32
 _IMAGES_A_PAGE = 120
 _QUESTIONS = 8
 

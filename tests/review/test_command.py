@@ -60,7 +60,7 @@ def test_export_saves_a_frame_and_lists_what_is_gone(site, tmp_path, capsys):
             video.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 64), colour))))
         video.mux(stream.encode())
     items = [Item("=clip", path=str(clip), seconds=2.0), Item("gone", path=str(tmp_path / "gone"))]
-    site.triage(replace(site.batch.take([0, 1]), items=items), threshold=0.0)
+    site.triage(replace(site.batch, items=items + site.batch.items[2:]))
     main(["review", str(site.run), "--export", str(out := tmp_path / "out")])
     files = {row["id"]: row["file"] for row in exported(out)}
     assert files["gone"] == "" and "1 can no longer be read" in capsys.readouterr().out

@@ -136,13 +136,14 @@ def test_keys_answer_images_and_groups_and_undo(site, page, review):
     assert site.answers() == {first: "yes"} and selected(page) == second
     press(page, "n")
     assert site.answers() == {first: "yes", second: "no"} and selected(page) == third
-    assert second not in shown(page)
+    assert shown(page.locator(".group:has(.selected)"))[:3] == [first, second, third]
+    assert counts(page)["OOD_R"] == len(site.alerts()) and second not in site.alerts()
 
     group = shown(page.locator(".group:has(.selected)"))
     press(page, "Shift+N")
     assert set(group) <= set(site.answers()) and site.answers()[first] == "yes"
     press(page, "u", "u", "u")
-    assert not site.answers() and shown(page)[0] == first
+    assert not site.answers() and selected(page) == shown(page)[0] == first
     press(page, "u")
     expect(page.locator("#status.error")).to_contain_text("nothing to undo")
 

@@ -9,6 +9,7 @@ import torch
 from relevance_gpu.data.records import Item
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.review import tabs
 from relevance_gpu.review.session import Session
 from relevance_gpu.review.tabs import Tabs
 
@@ -143,15 +144,18 @@ def test_a_whole_audit_finds_exactly_what_was_missed(site, begin):
     assert audit["low"] == audit["high"] == audit["found"] == missed > 0
 
 
-def test_paging_reaches_every_image_once(site, begin):
-    site.triage(independent=True, threshold=1.0)
-    tabs = Tabs(begin())
-    seen = []
-    for group in tabs.view("OOD_I")["groups"]:
-        for page in range(tabs.view("OOD_I", key=group["key"])["pages"]):
-            seen += [i["id"] for i in tabs.view("OOD_I", page, group["key"])["groups"][0]["images"]]
+def test_paging_reaches_every_image_once(site, begin, monkeypatch):
+    monkeypatch.setattr(tabs, "_GROUPS_A_PAGE", 2)
+    monkeypatch.setattr(tabs, "_IMAGES_A_PAGE", 7)
+    view = Tabs(begin()).view
+
+    def groups(key=None):
+        pages = range(view("OOD_I", key=key)["pages"])
+        return [group for page in pages for group in view("OOD_I", page, key)["groups"]]
+
+    seen = [i["id"] for group in groups() for part in groups(group["key"]) for i in part["images"]]
     assert sorted(seen) == sorted(row["id"] for row in site.results() if row["bucket"] == "OOD_I")
-    assert len(seen) > 240
+    assert len(groups()) > 2 and len(seen) > 7 * len(groups())
 
 
 def test_a_second_review_of_the_model_is_refused_until_the_first_ends(site, begin):

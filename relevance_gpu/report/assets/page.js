@@ -56,6 +56,9 @@ function face({ id, label }, src) {
   return h("img", { loading: "lazy", src, alt: id, onerror: ({ target }) => target.replaceWith(name) });
 }
 
+/** The bucket to open on: the alerts, unless only known images are relevant. */
+const firstTab = ({ OOD_R, ID_R }) => (ID_R && !OOD_R ? "ID_R" : "OOD_R");
+
 /**
  * The page. A subclass supplies the views:
  *   go({ tab, key })       show a bucket, or one of its groups
@@ -86,7 +89,9 @@ class Page {
     addEventListener("resize", () => this.view && this.drawMap());
     byId("threshold").onpointerup = ({ target }) => target.blur();
     byId("reset").onclick = () => this.setThreshold(null);
-    byId("dialog").onclick = ({ target }) => target.matches("dialog, img") && byId("dialog").close();
+    byId("dialog").onclick = ({ target }) => {
+      if (this.enlarged && target.matches("dialog, img")) byId("dialog").close();
+    };
     byId("map").onclick = (event) => {
       const { map } = this.view;
       const point = pointAt(event, map);
@@ -115,7 +120,6 @@ class Page {
   show(view) {
     const before = this.view?.tab === view.tab ? this.selected : null;
     const top = before?.node.getBoundingClientRect().top;
-    const place = before ? this.tiles.indexOf(before) : 0;
     this.view = view;
     this.tiles = [];
     this.drawHeading();
@@ -127,7 +131,7 @@ class Page {
     const same = this.tiles.find(({ image }) => image.row === before?.image.row);
     if (same && scrollY > 0) scrollBy(0, same.node.getBoundingClientRect().top - top);
     if (!before) scrollTo(0, 0);
-    this.select(same ?? this.successor(before, place), false);
+    this.select(same ?? this.successor(before), false);
   }
 
   /** What to select when the selected image has left the view. */
@@ -210,7 +214,7 @@ class Page {
     node.dataset.answer = image.answer;
     node.onclick = () => (this.selected === tile ? this.enlarge() : this.select(tile));
     this.tiles.push(tile);
-    return tile.node;
+    return node;
   }
 
   drawMap() {

@@ -3,7 +3,7 @@
 
 class Report extends Page {
   data = JSON.parse(byId("data").textContent);
-  current = "OOD_R";
+  current = firstTab(this.data.counts);
   /** The slider's stop, from 0 to 100; null for the run's own threshold. */
   stop = null;
 

@@ -16,6 +16,11 @@ class Review extends Page {
   query = { tab: "OOD_R", page: 0 };
   queue = Promise.resolve();
   waiting = 0;
+  /** Whether the last thing sent was an answer. */
+  answering = false;
+  /** The first image of each answer, so that undoing one can go back to it. */
+  trail = [];
+  undone = null;
 
   constructor() {
     super();
@@ -29,7 +34,7 @@ class Review extends Page {
       ["Y N", "This image is relevant, or is not", { y: answer(true), n: answer(false) }],
       ["Shift+Y Shift+N", "The same for all that is unanswered in its group", {}],
       ["C", "Name the group as a known class", { c: () => this.askName(this.selected?.group) }],
-      ["U", "Undo", { u: once(() => this.send("undo", {})) }],
+      ["U", "Undo", { u: once(() => this.undo()) }],
       ["Enter Esc", "Open a group, and leave it", {
         enter: () => this.open(this.selected?.group),
         escape: () => "key" in this.query && this.go({ tab: this.query.tab }),
@@ -39,7 +44,7 @@ class Review extends Page {
         Object.fromEntries(Object.keys(LISTS).map((tab, i) => [i + 5, () => this.go({ tab })]))],
     );
     byId("actions").prepend(
-      button("", "Undo", "U", () => this.send("undo", {}), { id: "undo" }),
+      button("", "Undo", "U", () => this.undo(), { id: "undo" }),
       button("", "Export alerts", null, () => this.send("export", {}), { id: "export" }),
     );
     const slider = byId("threshold");
@@ -52,8 +57,12 @@ class Review extends Page {
 
   /** Queue a change, if there is one. The view is drawn again once nothing else is waiting. */
   send(path, body) {
-    const report = (error) => this.say(error.message, "error");
+    const report = (error) => {
+      this.answering = false; // what was marked on screen may not have been saved
+      this.say(error.message, "error");
+    };
     this.waiting += 1;
+    this.answering = ["answer", "group"].includes(path);
     document.body.ariaBusy = "true";
     this.queue = this.queue.then(async () => {
       if (path) await request(path, body).then(({ message }) => this.say(message), report);
@@ -125,8 +134,14 @@ class Review extends Page {
       fill(node.querySelector(".score"), "…");
     }
     if (!tiles.length) return;
+    this.trail.push(tiles[0].image.row);
     const rest = this.tiles.slice(this.tiles.indexOf(tiles[0]));
     this.select(rest.find(({ image }) => image.answer < 0) ?? tiles[0]);
+  }
+
+  undo() {
+    this.undone = this.trail.pop();
+    this.send("undo", {});
   }
 
   askName(group) {
@@ -145,12 +160,29 @@ class Review extends Page {
 
   // Drawing
 
+  /** Every other group is ranked afresh, but the images under the operator's eyes stay put. */
+  holdStill(view) {
+    const before = this.selected?.group;
+    const after = view.groups.find(({ name }) => name === before?.name);
+    if (!after || !("key" in after)) return;
+    const fresh = new Map(after.images.map((image) => [image.row, image]));
+    const held = before.images.map((image) => fresh.get(image.row) ?? (image.answer >= 0 && image));
+    before.images.forEach(({ row }) => fresh.delete(row));
+    after.images = present([held, [...fresh.values()]]);
+  }
+
   show(view) {
+    if (!this.view && firstTab(view.counts) !== view.tab) this.go({ tab: firstTab(view.counts) });
+    if (this.answering) this.holdStill(view);
     if (view.page !== this.view?.page || view.key !== this.view?.key) {
       if (view.key === this.view?.key) this.selected = null;
       scrollTo(0, 0);
     }
+    document.body.dataset.tab = view.tab;
     super.show(view);
+    const undone = this.tiles.find(({ image }) => image.row === this.undone);
+    if (undone || this.answering) this.select(undone ?? this.selected);
+    this.undone = null;
     const { page, pages } = view;
     fill(byId("pager"), pages > 1 && [
       button("", "Previous", "[", () => this.turn(-1), { disabled: page === 0 }),

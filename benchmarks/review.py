@@ -1,0 +1,193 @@
+"""How fast the report opens and the review answers, and whether the audit's interval covers.
+
+    python benchmarks/review.py speed tiny-imagenet.npz groups.json PICTURES [--sizes 20000 250000]
+    python benchmarks/review.py write tiny-imagenet.npz groups.json [--size 1000000]
+    python benchmarks/review.py audit
+
+A batch is the file's test images, each blended with another of its class until there are enough.
+The model knows three of the vehicles and ten other classes. Rows borrow their thumbnails from the
+JPEG files under PICTURES. Times in the browser run from the key to the redrawn page.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from playwright.sync_api import Page, sync_playwright
+from scipy.stats import hypergeom
+
+from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.report.examples import choose_examples
+from relevance_gpu.report.run import write_run
+from relevance_gpu.review.audit import ROUND, interval
+
+PAINTED = "() => new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+VISIBLE_PICTURES = """() => Promise.all([...document.images]
+    .filter(image => image.getBoundingClientRect().top < innerHeight)
+    .map(image => image.decode()))"""
+
+
+def make_task(
+    data: Path, groups: Path, size: int, pictures: list[str | None]
+) -> tuple[RelevanceDetector, Embedded]:
+    with np.load(data) as file:
+        points = torch.from_numpy(file["embeddings"]).float()
+        labels, train = file["labels"], file["split"] == "train"
+    vehicles = json.loads(groups.read_text())[data.stem]["vehicles"]
+    classes = vehicles[:3] + sorted(set(labels) - set(vehicles))[:10]
+
+    def items(count: int, names: list[str] | None = None) -> list[Item]:
+        return [
+            Item(f"day/{i:07}.jpg", names and names[i], path=pictures[i % len(pictures)])
+            for i in range(count)
+        ]
+
+    rows = train & np.isin(labels, classes)
+    known = Embedded(points[rows], items(rows.sum(), labels[rows].tolist()))
+    detector = RelevanceDetector().fit(known.embeddings, labels[rows], relevant=vehicles[:3])
+    detector.metadata["examples"] = choose_examples(known)
+
+    torch.manual_seed(0)
+    by_class = torch.stack([points[~train & (labels == name)] for name in np.unique(labels)])
+    batch = torch.empty(size, points.shape[1])
+    for part in batch.split(20_000):
+        kind = torch.randint(len(by_class), (len(part),))
+        first, second = by_class[kind, torch.randint(by_class.shape[1], (2, len(part)))]
+        part.copy_(first.lerp(second, 0.3 * torch.rand(len(part), 1)))
+    return detector, Embedded(batch, items(size))
+
+
+def write(folder: Path, detector: RelevanceDetector, batch: Embedded) -> None:
+    """Write a run, and print what that took beside the detector's own `triage`."""
+    detector.save(folder / "model")
+    triage, spent, resident = detector.triage, [], []
+
+    def timed_triage(*args: object, **options: object) -> object:
+        start = time.perf_counter()
+        result = triage(*args, **options)
+        spent.append(time.perf_counter() - start)
+        Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
+        resident.append(gibibytes("VmRSS"))
+        return result
+
+    detector.triage = timed_triage
+    start = time.perf_counter()
+    write_run(folder, detector=detector, detector_path=folder / "model", batch=batch, options={})
+    own = time.perf_counter() - start - spent[0]
+    print(f"\n{len(batch.items):,} images; the detector took {spent[0]:.1f} s")
+    print(f"  writing the run      {own:6.2f} s, {gibibytes('VmHWM') - resident[0]:.2f} GiB more")
+    for name in ("report.html", "results.csv", "run.arrow"):
+        print(f"  {name:20} {(folder / name).stat().st_size / 1e6:6.1f} MB")
+
+
+def gibibytes(field: str) -> float:
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
+
+
+def time_report(page: Page, folder: Path) -> None:
+    start = time.perf_counter()
+    page.goto((folder / "report.html").as_uri())
+    page.wait_for_selector(".tile")
+    page.evaluate(VISIBLE_PICTURES)
+    page.evaluate(PAINTED)
+    print(f"  opening the report   {time.perf_counter() - start:6.2f} s")
+    print(f"    {page.inner_text('#intro')}")
+
+
+def time_review(page: Page, folder: Path, repeats: int = 3) -> None:
+    def press(key: str) -> float:
+        start = time.perf_counter()
+        page.keyboard.press(key)
+        page.wait_for_function("() => document.body.ariaBusy === 'false'", timeout=300_000)
+        page.evaluate(PAINTED)
+        assert not page.locator("#status.error").count(), page.inner_text("#status")
+        return time.perf_counter() - start
+
+    def name_class(number: int) -> float:
+        page.keyboard.type(f"cclass {number}")
+        return press("Enter")
+
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "relevance_gpu", "review", str(folder)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            page.goto(next(filter(None, (re.search(r"http\S+", s) for s in server.stdout)))[0])
+            page.wait_for_selector(".tile")
+            print(f"  starting the review  {time.perf_counter() - start:6.2f} s")
+            for name, action in {
+                "an image": lambda i: press("yn"[i % 2]),
+                "a cluster": lambda i: press("Shift+" + "YN"[i % 2]),
+                "naming a cluster": name_class,
+                "undo": lambda _: press("u"),
+            }.items():
+                times = [action(i) for i in range(repeats)]
+                print(f"  {name:20} {median(times):6.2f} s, at worst {max(times):.2f} s")
+            print(f"  asking what is next  {press('5'):6.2f} s")
+        finally:
+            server.kill()
+
+
+def speed(data: Path, groups: Path, pictures: Path, sizes: list[int]) -> None:
+    files = [str(p.resolve()) for p in sorted(pictures.rglob("*")) if "jp" in p.suffix.lower()]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for size in sizes:
+            with TemporaryDirectory() as name:
+                write(Path(name), *make_task(data, groups, size, files))
+                page = browser.new_page(viewport={"width": 1440, "height": 900})
+                time_report(page, Path(name))
+                time_review(page, Path(name))
+                page.close()
+
+
+def write_only(data: Path, groups: Path, size: int) -> None:
+    with TemporaryDirectory() as name:
+        write(Path(name), *make_task(data, groups, size, [None]))
+
+
+def audit(population: int = 20_000, audits: int = 4000, rounds: int = 40) -> None:
+    """The share of audits whose interval holds the truth at every look, beside the usual one's."""
+    generator = np.random.default_rng(0)
+    looks = ROUND * np.arange(1, rounds + 1)
+    print(f"{audits:,} audits of {population:,} images, looking after each of {rounds} rounds")
+    print(f"relevant   ours  exact fixed-size   our median interval after 240 and {looks[-1]}")
+    for relevant in (0, 20, 200, 1000, 6000):
+        draws = [generator.choice(population, looks[-1], replace=False) for _ in range(audits)]
+        found = (np.array(draws) < relevant).cumsum(1)[:, looks - 1]  # [audits, rounds]
+        ours, fixed = np.ones(audits, bool), np.ones(audits, bool)
+        for seen, column in zip(looks.tolist(), found.T, strict=True):
+            counts, index = np.unique(column, return_inverse=True)
+            low, high = np.array([interval(population, seen, k) for k in counts.tolist()]).T
+            ours &= ((low <= relevant) & (relevant <= high))[index]
+            truth = hypergeom(population, relevant, seen)
+            fixed &= (np.minimum(truth.cdf(counts), truth.sf(counts - 1)) > 0.025)[index]
+        typical = [interval(population, int(looks[i]), int(median(found[:, i]))) for i in (9, -1)]
+        print(f"{relevant:8} {ours.mean():6.1%} {fixed.mean():17.1%}   {typical[0]} {typical[1]}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    commands = parser.add_subparsers(required=True)
+    commands.add_parser("audit").set_defaults(run=audit)
+    for name, run in (("speed", speed), ("write", write_only)):
+        command = commands.add_parser(name)
+        command.set_defaults(run=run)
+        command.add_argument("data", type=Path)
+        command.add_argument("groups", type=Path)
+    commands.choices["speed"].add_argument("pictures", type=Path)
+    commands.choices["speed"].add_argument(
+        "--sizes", type=int, nargs="+", default=[20_000, 250_000]
+    )
+    commands.choices["write"].add_argument("--size", type=int, default=1_000_000)
+    arguments = vars(parser.parse_args())
+    arguments.pop("run")(**arguments)
