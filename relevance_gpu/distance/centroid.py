@@ -23,6 +23,8 @@ def whitener(shape: Tensor, scale: Tensor) -> Tensor:
     variance, power = sample.diagonal().mean(), sample.square().mean()
     anisotropy = (power - variance**2 / dimension).clamp(min=0)
     shrinkage = ((power + variance**2) / ((count + 1) * anisotropy)).clamp(max=1)
-    covariance = sample.lerp(variance * identity, shrinkage) * scale**2
+    covariance = sample.lerp(variance * identity, shrinkage)
     factor = torch.linalg.cholesky_ex(covariance.where(scale > 0, identity)).L
-    return torch.linalg.solve_triangular(factor, identity, upper=False).T
+    return torch.linalg.solve_triangular(factor, identity, upper=False).T / scale.where(
+        scale > 0, 1
+    )

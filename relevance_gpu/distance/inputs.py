@@ -17,7 +17,7 @@ def as_cluster(values: Any, name: str) -> Tensor:
         try:
             values = np.asarray(values)
             exact = np.float32 if values.dtype in (np.float16, np.float32) else np.float64
-            values = torch.from_numpy(np.require(values, exact, ["C", "W"]).view())
+            values = torch.from_numpy(np.require(values, exact, ["C", "W"]))
         except (TypeError, ValueError) as error:
             raise InputError(f"{name} must be an [n, D] array of numbers: {error}") from error
     if values.ndim != 2 or values.numel() == 0:
@@ -63,9 +63,9 @@ def require_finite(values: Tensor, name: str) -> None:
 def pack_finite(**groups: tuple[list[Tensor], slice]) -> Clusters:
     """Pack a slice of each named list. One look at the centres finds NaN and infinity anywhere."""
     packed = Clusters.pack([item for items, part in groups.values() for item in items[part]])
-    if not packed.centres.isfinite().all():
+    if not (packed.centres.abs().amax(1) + packed.scales).float().isfinite().all():
         for name, (items, part) in groups.items():
             for index in range(len(items))[part]:
                 require_finite(items[index], f"{name}[{index}]")
-        raise InputError("A cluster is wider than its number type can hold. Scale the data down.")
+        raise InputError("The clusters reach beyond float32's range, 3e38. Scale the data down.")
     return packed

@@ -25,6 +25,7 @@ METRICS = ("euclidean", "mahalanobis", "kl", "hellinger", "total_variation", "wa
 
 BLOCK_CLUSTERS = 512  # a side, packed and solved together
 TILE_ENTRIES = 2**21  # in one intermediate tensor
+_LARGEST = torch.finfo(torch.float32).max
 
 
 def cluster_distances(
@@ -67,7 +68,7 @@ def cluster_distances(
             distances[rows, columns] = _mahalanobis(clusters.centres[:count], clusters, count)
         else:
             distances[rows, columns] = euclidean(clusters.centres[:count], clusters.centres[count:])
-    return distances
+    return distances.clamp_(max=_LARGEST)
 
 
 def point_distances(
@@ -93,7 +94,7 @@ def point_distances(
             for rows in _tiles(len(points), points.shape[1] + len(clusters.sizes)):
                 squares = euclidean(points[rows].double(), clusters.centres).square() - own
                 distances[rows, columns] = squares.clamp(min=0).sqrt()
-    return distances
+    return distances.clamp_(max=_LARGEST)
 
 
 def nearest_point_distances(queries: Any, references: Any) -> Tensor:
@@ -171,7 +172,9 @@ def _point_divergences(points: Tensor, clusters: Clusters, metric: str) -> Tenso
     tiles = _tiles(len(points), points.shape[1] + _width(metric))
     for column, rows in product(range(len(sizes)), tiles):
         gaps = (points[rows] - clusters.centres[column]).square()
-        distances[rows, column] = DIVERGENCES[metric](gaps[None], p[[column]], q[[column]])[0]
+        distances[rows, column] = DIVERGENCES[metric](gaps[None], p[column, None], q[column, None])[
+            0
+        ]
     return distances
 
 

@@ -22,7 +22,7 @@ def geomloss_divergences(clusters: Clusters, queries: int, annealing: Annealing)
     os.environ.setdefault("KEOPS_VERBOSE", "0")  # or importing GeomLoss prints warnings
     from geomloss import SamplesLoss
 
-    blur, scaling, diameter = annealing.blur, annealing.scaling, annealing.diameter
+    blur, scaling, diameter = float(annealing.blur), float(annealing.scaling), annealing.diameter
     references = len(clusters.sizes) - queries
     left, right = np.divmod(np.arange(queries * references), references)
     right += queries

@@ -94,7 +94,7 @@ def solve_pairs(
     left: Indices,
     right: Indices,
     stored: NDArray[np.bool_],
-    squares: tuple[float, float, float],
+    ladder: tuple[float, float, float],
     fixed_passes: int,
     entries: Floats,
     vectors: Floats,
@@ -107,18 +107,18 @@ def solve_pairs(
         y = _Side(panels.first[b], panels.sizes[b], vectors[3], vectors[4], vectors[5])
         gram = _Gram(panels.points, entries, -(-y.size // LANES) * LANES, stored[pair])
         unit = panels.scales[a] * panels.scales[b]
-        sigma, largest = _build(gram, x, y)
-        if largest * unit <= WEAK_COUPLING * squares[1]:
-            costs[pair] = -((sigma * unit) ** 2) / (2 * squares[1])
+        square, cube, largest = _build(gram, x, y)
+        if largest * unit <= WEAK_COUPLING * ladder[1]:
+            costs[pair] = -(square / 2 + cube * unit / ladder[1] / 6) * unit * unit / ladder[1]
             continue
 
         _start_potential(panels, a, b, x, fixed_passes > 0)
         _start_potential(panels, b, a, y, fixed_passes > 0)
-        start, final, step = squares[0] / unit, squares[1] / unit, squares[2]
+        start, final, step = ladder[0] / unit, ladder[1] / unit, ladder[2]
         final = max(final, 1 / EPSILON_RANGE)
         hold, passes = 2, fixed_passes
         if not fixed_passes:
-            start = max(sigma, final)
+            start = max(ladder[0] * math.sqrt(square), final)
             rungs = max(math.ceil(math.log(final / start) / math.log(step)), MIN_RUNGS)
             step, hold, passes = (final / start) ** (1 / rungs), 0, rungs + 2
 
@@ -144,17 +144,19 @@ def _multiply_strip(gram: _Gram, x: _Side, y: _Side, row: int) -> int:
 
 
 @_inner
-def _build(gram: _Gram, x: _Side, y: _Side) -> tuple[float, float]:
-    """Compute the Gram matrix, and return its root mean square and its largest magnitude."""
-    total, top = 0.0, splat(0.0)
+def _build(gram: _Gram, x: _Side, y: _Side) -> tuple[float, float, float]:
+    """Compute the Gram matrix. Return its mean square, its mean cube and its largest magnitude."""
+    square, cube, top = 0.0, 0.0, splat(0.0)
     for row in range(0, x.size, LANES):
-        at, squares = _multiply_strip(gram, x, y, row), splat(0.0)
+        at = _multiply_strip(gram, x, y, row)
+        squares = cubes = splat(0.0)
         for k in range(at, at + LANES * gram.stride, 2 * LANES):  # padding adds zeros
             even, odd = load(gram.entries, k), load(gram.entries, k + LANES)
-            squares = squares + (even * even + odd * odd)
-            top = maximum(top, maximum(even * even, odd * odd))
-        total += lane_sum(squares)
-    return math.sqrt(total / (x.size * y.size)), math.sqrt(lane_max(top))
+            even2, odd2 = even * even, odd * odd
+            squares, cubes = squares + (even2 + odd2), cubes + multiply_add(even2, even, odd2 * odd)
+            top = maximum(top, maximum(even2, odd2))
+        square, cube = square + lane_sum(squares), cube + lane_sum(cubes)
+    return square / (x.size * y.size), cube / (x.size * y.size), math.sqrt(lane_max(top))
 
 
 @_inner

@@ -44,7 +44,7 @@ def solve_pairs(
     scales,  # [C] float64
     offsets,  # [C + 1] int64
     pairs,  # [P, 4] int64: left, right, place in scratch, place in costs
-    settings,  # [4] float64: diameter², blur², scaling², GeomLoss's number of passes
+    settings,  # [4] float64: an Annealing's `ladder` and `fixed_passes`
     scratch,  # float32: for each pair 2 (n + m) potentials, then what its source needs
     costs,  # float64
     dimension,
@@ -63,9 +63,9 @@ def solve_pairs(
     if SOURCE == STORED:
         _multiply(gram, x, n, y, m, dimension, SOURCE)
 
-    sigma, largest = _spread(x, n, y, m, gram, dimension, SOURCE)
+    square, cube, largest = _moments(x, n, y, m, gram, dimension, SOURCE)
     unit, blur2 = tl.load(scales + a) * tl.load(scales + b), tl.load(settings + 1)
-    cost = -(sigma * unit) * (sigma * unit) / (2 * blur2)
+    cost = -(square / 2 + cube * unit / blur2 / 6) * unit * unit / blur2
     if largest * unit > blur2 * _WEAK_COUPLING:
         _start_potential(potentials, x, n, centres, scales, a, b, dimension, FIXED)
         _start_potential(potentials + n, y, m, centres, scales, b, a, dimension, FIXED)
@@ -76,7 +76,7 @@ def solve_pairs(
         if FIXED:
             start, passes = tl.log(tl.load(settings) / unit), tl.load(settings + 3).to(tl.int32)
         else:
-            start = tl.maximum(tl.log(sigma), final)
+            start = tl.maximum(tl.log(tl.load(settings) * tl.sqrt(square)), final)
             rungs = tl.maximum(tl.ceil((final - start) / step), _MIN_RUNGS)
             step, passes = (final - start) / rungs, rungs.to(tl.int32) + 2
 
@@ -106,19 +106,22 @@ def _multiply(gram, x, n, y, m, dimension, SOURCE: tl.constexpr):
     tl.debug_barrier()
     for row in range(0, n, TILE):
         for column in range(0, m, TILE):
-            i = (row + tl.arange(0, TILE)[:, None]).to(tl.int64)
-            j = (column + tl.arange(0, TILE)[None, :]).to(tl.int64)
+            # Offsets are 32-bit within a tile and within the scratch, which the driver bounds.
+            x_tile = x + tl.cast(row, tl.int64) * dimension
+            y_tile = y + tl.cast(column, tl.int64) * dimension
+            i, j = tl.arange(0, TILE)[:, None], tl.arange(0, TILE)[None, :]
+            has_i, has_j = i < n - row, j < m - column
             tile = tl.zeros((TILE, TILE), tl.float32)
             for first in range(0, dimension, DEPTH):
                 k = first + tl.arange(0, DEPTH)
                 has_k = k < dimension
-                left = tl.load(x + i * dimension + k[None, :], (i < n) & has_k[None, :], 0)
-                right = tl.load(y + j * dimension + k[:, None], (j < m) & has_k[:, None], 0)
+                left = tl.load(x_tile + (i * dimension + k[None, :]), has_i & has_k[None, :], 0)
+                right = tl.load(y_tile + (j * dimension + k[:, None]), has_j & has_k[:, None], 0)
                 # Plain TF32, the default, keeps three digits. Three products recover float32's.
                 tile += tl.dot(left, right, input_precision="tf32x3")
-            tl.store(gram + j * n + i, tile, (i < n) & (j < m))
+            tl.store(gram + ((column + j) * n + row + i), tile, has_i & has_j)
             if SOURCE == STORED:
-                tl.store(gram + (n + i) * m + j, tile, (i < n) & (j < m))
+                tl.store(gram + ((n + row + i) * m + column + j), tile, has_i & has_j)
     tl.debug_barrier()
 
 
@@ -146,23 +149,27 @@ def _column(rows, stride, y, j, SOURCE: tl.constexpr):
         for axis in tl.static_range(1, SOURCE):
             column += tl.load(rows + axis) * tl.load(point + axis)
     else:
-        column = tl.load(rows + tl.cast(j, tl.int64) * stride)
+        column = tl.load(rows + j * stride)
     return column
 
 
 @triton.jit
-def _spread(x, n, y, m, gram, dimension, SOURCE: tl.constexpr):
-    """Return G's root mean square and its largest magnitude."""
-    total, top = tl.zeros((ROWS,), tl.float64), tl.zeros((ROWS,), tl.float32)
+def _moments(x, n, y, m, gram, dimension, SOURCE: tl.constexpr):
+    """Return G's mean square, its mean cube and its largest magnitude."""
+    square, cube = tl.zeros((ROWS,), tl.float64), tl.zeros((ROWS,), tl.float64)
+    top = tl.zeros((ROWS,), tl.float32)
     for row in range(0, n, ROWS):
         rows, stride = _open_rows(x, n, row, y, m, gram, dimension, SOURCE)
-        squares = tl.zeros((ROWS,), tl.float32)
+        squares, cubes = tl.zeros((ROWS,), tl.float32), tl.zeros((ROWS,), tl.float32)
         for j in range(m):
             column = _column(rows, stride, y, j, SOURCE)
             squares += column * column
+            cubes += column * column * column
             top = tl.maximum(top, tl.abs(column))
-        total += tl.where(tl.arange(0, ROWS) < n - row, squares, 0).to(tl.float64)
-    return tl.sqrt(tl.sum(total) / n / m), tl.max(top).to(tl.float64)
+        present = tl.arange(0, ROWS) < n - row
+        square += tl.where(present, squares, 0).to(tl.float64)
+        cube += tl.where(present, cubes, 0).to(tl.float64)
+    return tl.sum(square) / n / m, tl.sum(cube) / n / m, tl.max(top).to(tl.float64)
 
 
 @triton.jit

@@ -4,7 +4,7 @@ Numba's own vectoriser gives up on exponentials, on reductions and on keeping a 
 These few operations emit LLVM's portable vector instructions, which become AVX-512, AVX2 or NEON.
 Arrays are flat and C-contiguous, and nothing here checks bounds.
 
-Numba's cache does not watch this file: after editing it, delete `__pycache__`.
+Numba's cache watches only `pair_numba.py`: after editing this file, touch that one.
 """
 
 import math
@@ -24,8 +24,8 @@ LANES = 16 if _AVX512 else 8
 # `exp2` holds between these. Below, it returns 2^EXP2_MIN, since denormals are slow on many
 # processors; above, at least 2^EXP2_MAX.
 EXP2_MIN, EXP2_MAX = -125.0, 96.0
-# Minimax for 2ʳ on [0, 1], exact at both ends, lowest power first. Relative error: 3.4e-6.
-_EXP2 = (1.0, 0.69303215, 0.24137974, 0.05203235, 0.013555765)
+# Minimax for 2ʳ on [0, 1], exact at both ends, lowest power first. Relative error: 1e-7.
+_EXP2 = (1.0, 0.6931517, 0.24015927, 0.055818677, 0.008991003, 0.0018793344)
 # log₂((1 + s) / (1 − s)) / s as a series in s², for |s| < 0.172.
 _LOG2 = tuple(2 / math.log(2) / power for power in (1, 3, 5, 7))
 

@@ -39,7 +39,7 @@ def transport(clusters: Clusters, left: Indices, right: Indices, annealing: Anne
     scratch = int(np.where(stored, entries, LANES * padded[right]).max())
     _, starts = np.unique((entries.cumsum() - entries) // CHUNK_ENTRIES, return_index=True)
     chunks = deque(map(slice, starts, [*starts[1:], None]))
-    schedule, costs = (annealing.squares, annealing.fixed_passes), np.empty(len(left))
+    schedule, costs = (annealing.ladder, annealing.fixed_passes), np.empty(len(left))
 
     def work() -> None:
         space = _aligned(scratch), _aligned(6, int(padded.max()))

@@ -38,11 +38,12 @@ def _solve(clusters: Clusters, left: Indices, right: Indices, annealing: Anneali
     x, a, x_centre = clusters.padded(left)  # [B, n, D], [B, n], [B, 1, D]
     y, b, y_centre = clusters.padded(right)  # [B, m, D], [B, m], [B, 1, D]
     gram = x @ y.mT  # [B, n, m]
-    sigma = (a[:, None] @ gram.square() @ b[..., None])[:, 0].sqrt()  # [B, 1]
+    square, cube = (a[:, None] @ gram**power @ b[..., None] for power in (2, 3))  # [B, 1, 1]
+    sigma = square[:, 0].sqrt()  # [B, 1]
 
-    first, final, ratio = annealing.squares
+    first, final, ratio = annealing.ladder
     if annealing.diameter is None:
-        start = sigma.clamp(min=final)
+        start = (first * sigma).clamp(min=final)
         rungs = ((final / start).log() / math.log(ratio)).ceil().clamp(min=MIN_RUNGS)
         step, hold, passes = (final / start) ** (1 / rungs), 0, rungs + 2
         f, g = torch.zeros_like(a), torch.zeros_like(b)
@@ -60,7 +61,8 @@ def _solve(clusters: Clusters, left: Indices, right: Indices, annealing: Anneali
             g.lerp(_softmin(gram.mT, f, a, epsilon), weight),
         )
     weak = gram.abs().amax((1, 2)) <= WEAK_COUPLING * final
-    return torch.where(weak, -sigma[:, 0].square() / (2 * final), (a * f).sum(1) + (b * g).sum(1))
+    series = -(square / 2 + cube / (6 * final)).flatten() / final
+    return torch.where(weak, series, (a * f).sum(1) + (b * g).sum(1))
 
 
 def _softmin(gram: Tensor, g: Tensor, b: Tensor, epsilon: Tensor) -> Tensor:

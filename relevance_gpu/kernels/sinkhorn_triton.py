@@ -21,7 +21,7 @@ def launch_options(dimension: int) -> dict[str, int]:
     the assembler picks a lower one itself and spills a few values.
     """
     if dimension <= FEW_DIMENSIONS:
-        return {"num_warps": 4, "num_stages": 1, "maxnreg": 128}
+        return {"num_warps": 4, "num_stages": 1, "maxnreg": 128 if dimension <= 10 else 168}
     return {"num_warps": 8, "num_stages": 1, "maxnreg": 255}
 
 
@@ -41,7 +41,7 @@ def transport(clusters: Clusters, left: Indices, right: Indices, annealing: Anne
     changes = np.flatnonzero(np.diff(waves) | np.diff(sources[order])) + 1
 
     data = clusters.shapes, clusters.centres, clusters.scales, clusters.offsets
-    settings = to_device(np.array([*annealing.squares, annealing.fixed_passes]), device)
+    settings = to_device(np.array([*annealing.ladder, annealing.fixed_passes]), device)
     costs = clusters.scales.new_empty(len(left))
     with torch.cuda.device_of(costs):  # Triton launches on the current device
         for wave in np.split(order, changes):
