@@ -16,6 +16,7 @@ MAX_SECONDS = 600
 
 _WINDOW, _HOP, _FFT = 400, 160, 512  # 25 ms windows, 10 ms apart
 _RANGE_DB = 60
+_UNKNOWN_LENGTH = 2**63 - 1
 
 
 def log_mel(path: str | Path) -> Tensor:
@@ -31,6 +32,8 @@ def read_waveform(path: str | Path) -> Tensor:
     try:
         with Path(path).open("rb") as stream, soundfile.SoundFile(stream) as file:
             rate = file.samplerate
+            if file.frames == _UNKNOWN_LENGTH:
+                raise InputError("The header gives no length, as after a pipe. Save the file anew.")
             if file.frames > MAX_SECONDS * rate:
                 raise InputError(f"Sound longer than {MAX_SECONDS} s. Cut it into clips.")
             blocks = [b.mean(1) for b in file.blocks(1 << 16, dtype="float32", always_2d=True)]

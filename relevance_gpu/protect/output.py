@@ -12,23 +12,21 @@ from relevance_gpu.data.records import Embedded, Item
 from relevance_gpu.errors import InputError
 from relevance_gpu.files import atomic_write, write_csv
 from relevance_gpu.protect.classifier import Verdicts
+from relevance_gpu.protect.figures import attack_figure, ranking_figure
 from relevance_gpu.protect.inputs import Examples, InputFormat
 from relevance_gpu.protect.ranking import Standing
 from relevance_gpu.protect.study import Attack, Findings, Outcome
+from relevance_gpu.report.figures import save_figure
 
 
 def write_ranking(out: Path, ordered: list[Standing]) -> None:
-    from relevance_gpu.protect.figures import plot_ranking
-
     header = ["candidate", "se", "se_std", "cr", "cr_std", "cd", "cd_std"]
     rows = [[s.name, *astuple(s.se), *astuple(s.cr), *astuple(s.cd)] for s in ordered]
     write_csv(out / "ranking.csv", header, rows)
-    plot_ranking(ordered, out / "ranking.png")
+    save_figure(ranking_figure(ordered), out / "ranking.png")
 
 
 def write_study(out: Path, findings: Findings, summary: str) -> None:
-    from relevance_gpu.protect.figures import plot_attacks
-
     write_csv(
         out / "outcomes.csv", [f.name for f in fields(Outcome)], map(astuple, findings.outcomes)
     )
@@ -36,7 +34,7 @@ def write_study(out: Path, findings: Findings, summary: str) -> None:
     with atomic_write(out / "study.md") as scratch:
         scratch.write_text(summary + "\n", encoding="utf-8", errors="backslashreplace")
     write_ranking(out, findings.ranking())
-    plot_attacks(findings, out / "fgs.png")
+    save_figure(attack_figure(findings), out / "fgs.png")
 
 
 def write_verdicts(out: Path, classes: list[str], examples: Examples, verdicts: Verdicts) -> None:

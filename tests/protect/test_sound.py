@@ -71,6 +71,15 @@ def test_unusable_sound_is_named(samples, rate, message):
         log_mel("a.wav")
 
 
+def test_a_streamed_flac_is_not_taken_for_a_long_one(tmp_path):
+    soundfile.write("a.flac", chord(8000), 8000)
+    data = bytearray((tmp_path / "a.flac").read_bytes())
+    data[22:26] = bytes(4)  # the header's count of samples; 0 is "unknown"
+    (tmp_path / "a.flac").write_bytes(data)
+    with pytest.raises(InputError, match="no length"):
+        log_mel("a.flac")
+
+
 def test_a_file_that_is_not_sound_is_named(tmp_path):
     (tmp_path / "a.wav").write_text("no sound here")
     with pytest.raises(InputError, match="Not readable"):
