@@ -21,7 +21,7 @@ def fingerprint(detector: RelevanceDetector) -> str:
         json.dumps([identity, asdict(fitted.settings)], sort_keys=True).encode()
     )
     for tensor in fitted.buffers():
-        digest.update(tensor.contiguous().numpy())
+        digest.update(tensor.numpy().tobytes())
     return digest.hexdigest()
 
 

@@ -81,11 +81,6 @@ class Run:
         firsts = np.unique(self.picture, return_index=True)[1]
         return np.bincount(self.event[firsts], minlength=self.event.max() + 1)[self.event]
 
-    @property
-    def is_grouped(self) -> bool:
-        """Whether any event has several rows."""
-        return bool(np.bincount(self.event).max() > 1)
-
     def item(self, row: int) -> Item:
         cells = self.rows.slice(row, 1).to_pylist()[0]
         return Item(

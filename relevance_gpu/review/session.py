@@ -1,8 +1,9 @@
 """One review: the operator's changes, each saved before it is acknowledged."""
 
 import json
+import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,9 @@ NOTES_FILE = "review.json"
 """What belongs to this run and not to the model: the threshold, if moved, and the audit."""
 _NOTES_FORMAT = 1
 _REVISIONS_KEPT = 16
+_EXAMPLES_FROM = 256
+
+log = logging.getLogger(__name__)
 
 
 class Session:
@@ -41,6 +45,7 @@ class Session:
         self._read_notes()
         self.model = ModelFile(self.run, folder, model)
         try:
+            log.info("Ranking with %s: %s", self.model.path, self.detector.describe())
             self._table = ResultsTable(self.run)
             self._batch = self.detector.prepare(self.run.embeddings)
             self.revision = -1
@@ -70,8 +75,7 @@ class Session:
         """Rows to ask about, from different unanswered events."""
         results, event = self.results, self.run.event
         # Tiles and frames of one event tend to be suggested together, so ask for spare ones.
-        rows = self.detector.suggest(self._batch, count * (8 if self.run.is_grouped else 1))
-        rows = rows.cpu().numpy()
+        rows = self.detector.suggest(self._batch, 8 * count).cpu().numpy()
         rows = rows[~np.isin(event[rows], event[results.row[results.answer != UNANSWERED]])]
         return rows[np.sort(np.unique(event[rows], return_index=True)[1])][:count]
 
@@ -102,14 +106,16 @@ class Session:
         rows = rows[self._answers[rows] != (not relevant)]
         if not len(rows):
             raise InputError("Every image of that group has the opposite answer.")
-        members = Embedded(self.run.embeddings[rows], [self.run.item(row) for row in rows[:256]])
+        points = self.run.embeddings[rows]
+        items = [replace(self.run.item(row), label=name) for row in rows[:_EXAMPLES_FROM]]
+        examples = choose_examples(Embedded(points[: len(items)], items))
         self._require_same_run()
         with self.model.change() as detector:
             first = len(detector.known)
-            detector.add_class(name, members.embeddings, relevant)
+            detector.add_class(name, points, relevant)
             detector.metadata["examples"] = [
                 *(e for e in detector.metadata.get("examples") or [] if e["row"] < first),
-                *(e | {"row": first + e["row"]} for e in choose_examples(members)),
+                *(e | {"row": first + e["row"]} for e in examples),
             ]
         self._rank()
         return f"Saved: {name} is a known class, with {len(rows):,} examples."

@@ -125,7 +125,8 @@ class Page {
     this.drawHeading();
     this.drawThreshold(view.threshold, view.alerts);
     fill(byId("tabs"), this.tabs());
-    fill(byId("intro"), this.intro());
+    const bursts = view.groups.some(({ images }) => images.some(({ frames }) => frames > 1));
+    fill(byId("intro"), this.intro(), bursts && " One image, marked ×, stands for a run of like frames.");
     fill(byId("groups"), view.groups.map((group) => this.group(group)));
 
     const same = this.tiles.find(({ image }) => image.row === before?.image.row);
