@@ -8,7 +8,7 @@ from relevance_gpu.novelty.gaussian import (
 )
 from relevance_gpu.novelty.knn import KNN
 from relevance_gpu.novelty.linear import Energy, MaxSoftmax
-from relevance_gpu.novelty.scorer import Scorer, held_out_scores, keep_threshold
+from relevance_gpu.novelty.scorer import Scorer, detect, held_out_scores, keep_threshold
 
 SCORERS: dict[str, type[Scorer]] = {
     "gem": GEM,
@@ -20,4 +20,4 @@ SCORERS: dict[str, type[Scorer]] = {
     "energy": Energy,
 }
 
-__all__ = ["SCORERS", "Scorer", "held_out_scores", "keep_threshold"]
+__all__ = ["SCORERS", "Scorer", "detect", "held_out_scores", "keep_threshold"]

@@ -32,6 +32,14 @@ class Scorer(ABC):
     def _score(self, points: Tensor) -> Tensor: ...
 
 
+def detect(
+    kind: type[Scorer], known: Tensor, labels: Tensor, batch: Tensor, keep: float, seed: int
+) -> tuple[Tensor, Tensor]:
+    """The batch's novelty, and where it exceeds that of a share `keep` of held-out known points."""
+    novelty = kind().fit(known, labels)(batch)
+    return novelty, novelty > keep_threshold(held_out_scores(kind, known, labels, seed), keep)
+
+
 def held_out_scores(kind: type[Scorer], points: Tensor, labels: Tensor, seed: int) -> Tensor:
     """Novelty of known points under scorers that were fitted without them, in five folds.
 

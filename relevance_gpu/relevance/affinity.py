@@ -4,60 +4,75 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from relevance_gpu.relevance.scene import Placed, Scene
+from relevance_gpu.relevance.scene import Placed, Scene, at_scales
 
-SMOOTHING = 0.85
-_SOFTNESS = 0.2
-_KIN = (0.0, 0.15)
-_QE = 1.0
-_QEP = 4
-_QER = 0.003
-_TILE_ROWS = 32_768
+_SMOOTHING = 0.9
+_SOFTNESS = 0.2  # of the step at the horizon
+_KIN = (0.0, 0.15)  # over these cosines, two prototypes come to count as one family
+_SUPPORT = 3.0  # a level counts up to this multiple of the plain cosine
+_PLAIN_GAIN = 1.6  # how much larger a cosine typically is in the scene's features
+_USUAL_REACH = 0.6
+_PLAIN_BAR = 0.25
+_BAR = (0.43, 0.4)  # the level at which an image is relevant, and its slope in the reach
 
 
 class Affinity:
-    """Two cues for each image, both smoothed over its neighbours.
+    """Three cues for each image.
 
-    *Order* says whether the relevant classes are among the things that the image is most like: it
-    passes ½ where its cosine to them passes its horizon. That ranks well, but something always
-    comes first. *Level* is the cosine itself, which stays low when nothing is relevant.
+    - *Order* passes ½ where the image's cosine to the relevant classes passes its horizon: they
+      are among the things that it is most like. That ranks well, but something always comes first.
+    - *Level* is that cosine less a bar, and stays negative when nothing is relevant.
+    - *Plain* is the level without the scene's features or neighbours, for a scene too small to
+      trust.
 
-    Related prototypes are averaged as a family, and an image takes its best family, so birds
-    do not dilute vehicles.
+    Related prototypes are averaged into a family, and an image takes its best family, so that
+    birds do not dilute vehicles. The bar is lower for a family whose own examples are scattered.
+
+    Args:
+        examples: The relevant images, [n, D] for each prototype.
     """
 
-    def __init__(self, scene: Scene, prototypes: Tensor, unknown: Tensor) -> None:
-        self.directions = scene.project(prototypes - scene.centre)  # [P, M]
+    def __init__(self, scene: Scene, examples: list[Tensor]) -> None:
+        self.scene = scene
+        centred = [scene.centred(points) for points in examples]
+        means = torch.stack([points.mean(0) for points in centred])  # [P, D]
+        plain, projected = normalize(means, dim=1), scene.project(means)
         low, high = _KIN
-        kinship = ((self.directions @ self.directions.T - low) / (high - low)).clamp(0, 1)
-        self.families = normalize(kinship, p=1, dim=0)  # [P, P], a column each
-        nodes = scene.nodes
-        found = scene.diffuse(self._closeness(nodes.features, nodes.horizon), SMOOTHING)
-        self.expanded = _expand(nodes.features, found**_QEP * unknown[:, None])
-        self.nodes = scene.diffuse(self._own(nodes), SMOOTHING)  # [S, 2]
-
-    def cues(self, placed: Placed) -> tuple[Tensor, ...]:
-        """Order and level [N]."""
-        return placed.blend(self._own(placed), self.nodes, SMOOTHING).unbind(1)
-
-    def _own(self, placed: Placed) -> Tensor:
-        tiles = zip(
-            placed.features.split(_TILE_ROWS), placed.horizon.split(_TILE_ROWS), strict=True
+        kinship = (torch.minimum(projected @ projected.T, _SUPPORT * plain @ plain.T) - low) / (
+            high - low
         )
-        return torch.cat([self._tile(features, horizon) for features, horizon in tiles])
+        families = normalize(kinship.clamp(0, 1).fill_diagonal_(1), p=1, dim=1)  # [P, P]
+        self.plain = families @ plain
+        self.directions = [families @ at_scale for at_scale in at_scales(projected)]
+        reach = torch.stack([_reach(scene.project(points)) for points in centred])
+        reach = families @ (reach * (projected * self.directions[-1]).sum(1))
+        self.bar = _BAR[0] + _BAR[1] * (reach - _USUAL_REACH)  # [P]
+        own = self._own(scene.points, scene.nodes.features, scene.nodes.horizon)
+        self.nodes = scene.diffuse(own[:, :2], _SMOOTHING)  # [S, 2]
 
-    def _tile(self, features: Tensor, horizon: Tensor) -> Tensor:
-        order = self._closeness(features, horizon) + _QE * features @ self.expanded.T
-        level = features @ (self.directions.T @ self.families)
-        return torch.stack([order.amax(1), level.amax(1)], dim=1)
+    def cues(self, embeddings: Tensor, placed: Placed) -> tuple[Tensor, Tensor, Tensor]:
+        """Order, level and plain [N] for `embeddings`, which `placed` describes."""
+        parts, start = [], 0
+        for tile in self.scene.tiles(embeddings):
+            rows = slice(start, start := start + len(tile))
+            parts.append(self._own(tile, placed.features[rows], placed.horizon[rows]))
+        own = torch.cat(parts)
+        order, level = placed.blend(own[:, :2], self.nodes, _SMOOTHING).unbind(1)
+        return order, level, own[:, 2]
 
-    def _closeness(self, features: Tensor, horizon: Tensor) -> Tensor:
-        relative = features @ self.directions.T / horizon[:, None]  # [N, P]
-        return ((relative - 1) / _SOFTNESS).sigmoid() @ self.families
+    def _own(self, centred: Tensor, features: Tensor, horizon: Tensor) -> Tensor:
+        pairs = zip(at_scales(features), self.directions, strict=True)
+        cosines = torch.stack([images @ families.T for images, families in pairs], 1)  # [N, 2, P]
+        order = ((cosines / horizon[:, :, None] - 1) / _SOFTNESS).sigmoid().mean(1)
+        plain = centred @ self.plain.T
+        # Something unlike the whole scene has features of little length and any direction.
+        level = torch.minimum(cosines[:, -1], _SUPPORT * plain.clamp_min(0))
+        cues = order, level - self.bar, _PLAIN_GAIN * (plain - _PLAIN_BAR)
+        return torch.stack([cue.amax(1) for cue in cues], dim=1)
 
 
-def _expand(features: Tensor, weights: Tensor) -> Tensor:
-    """Query expansion: the ridge direction [P, M] from all nodes to each family's best finds."""
-    moments = features.T @ features / len(features)
-    moments.diagonal().add_(_QER)
-    return normalize(torch.linalg.solve_ex(moments, features.T @ weights)[0].T, dim=1)
+def _reach(features: Tensor) -> Tensor:
+    """The mean cosine of an example to the mean of the others."""
+    if len(features) == 1:
+        return features.new_tensor(_USUAL_REACH)
+    return (features * normalize(features.sum(0) - features, dim=1)).sum(1).mean()

@@ -1,7 +1,5 @@
 """The published method (Sitaldin, 2022): reduce, cluster, and measure distances to the classes."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -9,7 +7,7 @@ from torch.nn.functional import normalize
 from relevance_gpu.cluster import cluster, members
 from relevance_gpu.distance import cluster_distances, nearest_point_distances, point_distances
 from relevance_gpu.neighbours import nearest
-from relevance_gpu.novelty import SCORERS, held_out_scores, keep_threshold
+from relevance_gpu.novelty import SCORERS, detect
 from relevance_gpu.reduce import umap_embed
 from relevance_gpu.relevance.by_scene import SceneScorer
 from relevance_gpu.relevance.feedback import correction
@@ -73,33 +71,28 @@ class DistanceScorer:
         points = torch.cat([knowledge.known, self.batch])
         if settings.reduce == "umap":
             points = umap_embed(points, settings.dimensions, self.seed)
-        else:
-            points = unit(points)
         self.known, self.points = points[:count], points[count:]
+        self.novelty, self.unknown = self._novelty(knowledge)
+        parts = [torch.ones_like(self.unknown)]
         if settings.split:
-            self.novelty, self.unknown = self._novelty(
-                replace(knowledge, known=self.known), self.points
-            )
             parts = [part for part in (self.unknown, ~self.unknown) if part.any()]
-        else:
-            self.novelty, self.unknown = self._novelty(knowledge, self.batch)
-            parts = [torch.ones_like(self.unknown)]
         self.cluster = torch.full_like(self.unknown, -1, dtype=torch.int64)
         for part in parts:
             found = cluster(self.points[part], settings.clusterer, settings.clusters, self.seed)
             self.cluster[part] = found + self.cluster.max() + 1
 
-    def _novelty(self, knowledge: Knowledge, points: Tensor) -> tuple[Tensor, Tensor]:
-        if self.settings.novelty == "contrast":  # it reads the encoder's own space
-            original = replace(knowledge, known=self.known_embeddings)
-            scores = SceneScorer(self.batch, original, self.settings, self.seed, False).scores(
-                original
+    def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor]:
+        settings = self.settings
+        if settings.novelty == "contrast":  # it always reads the encoder's own space
+            scores = SceneScorer(self.batch, knowledge, settings, self.seed, False).scores(
+                knowledge
             )
             return scores.novelty, scores.unknown
-        kind, known = SCORERS[self.settings.novelty], (knowledge.known, knowledge.labels)
-        novelty = kind().fit(*known)(points)
-        held_out = held_out_scores(kind, *known, self.seed)
-        return novelty, novelty > keep_threshold(held_out, self.settings.keep)
+        known, batch = (
+            (self.known, self.points) if settings.split else (knowledge.known, self.batch)
+        )
+        kind = SCORERS[settings.novelty]
+        return detect(kind, known, knowledge.labels, batch, settings.keep, self.seed)
 
 
 def combined_distances(

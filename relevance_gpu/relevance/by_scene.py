@@ -1,6 +1,5 @@
 """The default method: build a scene, place the batch in it, and read both scores from there."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -8,15 +7,15 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu.cluster import cluster
-from relevance_gpu.novelty import SCORERS, held_out_scores, keep_threshold
+from relevance_gpu.novelty import SCORERS, detect, keep_threshold
 from relevance_gpu.relevance.affinity import Affinity
 from relevance_gpu.relevance.calibration import Calibration
-from relevance_gpu.relevance.contrast import contrast
+from relevance_gpu.relevance.contrast import contrast, with_added
 from relevance_gpu.relevance.feedback import correction
 from relevance_gpu.relevance.knowledge import Knowledge, Scores
 from relevance_gpu.relevance.prompts import prompt_logits
-from relevance_gpu.relevance.prototypes import class_means, relevant_prototypes
-from relevance_gpu.relevance.scene import Placed, Scene, others_like
+from relevance_gpu.relevance.prototypes import class_means, relevant_examples
+from relevance_gpu.relevance.scene import CROWD, Placed, Scene
 from relevance_gpu.relevance.settings import Settings
 from relevance_gpu.relevance.usual import usual_view
 from relevance_gpu.tensors import distinct, place_in_group, sample, unit
@@ -26,7 +25,10 @@ SCENE_IMAGES = 4096
 _MIN_PER_CLASS = 16
 _MAX_PER_ADDED_CLASS = 256
 _MAX_TAUGHT = 1024
+_LONE_BAR = -0.1
 _FEATURE_SMOOTHING = 0.7
+_TRUST = (100, 400)  # over these counts of usual images, the scene takes over from plain cosines
+_IMAGES_PER_CLASS = 5  # what an irrelevant known class adds to that count
 
 
 class SceneScorer:
@@ -45,12 +47,12 @@ class SceneScorer:
         self.placed = self.scene.place(batch)
 
     def scores(self, knowledge: Knowledge) -> Scores:
-        novelty, unknown, unknown_nodes, nearest_class = self._novelty(knowledge)
+        novelty, unknown, nearest_class = self._novelty(knowledge)
         taught, answers = self._taught(knowledge)
         everyone = [(self.batch, self.placed)]
         if len(taught):
             everyone.append((taught, self.scene.place(taught)))
-        logits = self._prior(knowledge, unknown_nodes, everyone)
+        logits = self._prior(knowledge, everyone)
         if len(taught):
             features = self._features(everyone[1][1])
             logits[0] += correction(self.features(), features, logits[1], answers, self.seed)
@@ -94,19 +96,16 @@ class SceneScorer:
         usual = torch.cat([~matters, usual[len(outside) - len(stored) :]])
         return Scene(known, torch.cat([stored, batch]), centre, usual, self.seed)
 
-    def _prior(
-        self, knowledge: Knowledge, unknown_nodes: Tensor, everyone: list[tuple[Tensor, Placed]]
-    ) -> list[Tensor]:
+    def _prior(self, knowledge: Knowledge, everyone: list[tuple[Tensor, Placed]]) -> list[Tensor]:
         """Log-odds for each set of images, from the examples and the prompts."""
         scene = self.scene
-        logits = [points.new_full((len(points),), -20.0) for points, _ in everyone]
-        prototypes = relevant_prototypes(knowledge, scene.centre, self.seed)
-        if len(prototypes):
-            affinity = Affinity(scene, prototypes, unknown_nodes)
-            cues = [affinity.cues(placed) for _, placed in everyone]
-            order, level = affinity.nodes.unbind(1) if self.independent else cues[0]
-            calibration = Calibration(order, level, scene.usual.sum())
-            logits = [calibration.logits(*cue) for cue in cues]
+        logits = [points.new_full((len(points),), -torch.inf) for points, _ in everyone]
+        if examples := relevant_examples(knowledge, scene.centre, self.seed):
+            affinity = Affinity(scene, examples)
+            cues = [affinity.cues(*images) for images in everyone]
+            order, level = affinity.nodes.unbind(1) if self.independent else cues[0][:2]
+            calibration = Calibration(order, level, self._trust())
+            logits = [calibration.logits(order, plain) for order, _, plain in cues]
         if len(knowledge.prompts):
             words = (prompt_logits(scene, knowledge.prompts, *images) for images in everyone)
             logits = list(map(torch.maximum, logits, words))
@@ -122,41 +121,36 @@ class SceneScorer:
         answers = torch.arange(len(yes) + len(no), device=no.device) < len(yes)
         return torch.cat([yes, no, knowledge.feedback]), torch.cat([answers, knowledge.answers])
 
-    def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Novelty, which images and which nodes are unknown, and each image's nearest class."""
-        scene, placed, count = self.scene, self.placed, self.scene.known_count
+    def _trust(self) -> Tensor:
+        known, others = self.scene.usual.tensor_split([self.scene.known_count])
+        count = others.sum() + _IMAGES_PER_CLASS * len(self.labels[known].unique())
+        low, high = _TRUST
+        return ((count - low) / (high - low)).clamp(0, 1)
+
+    def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor, Tensor]:
+        """Novelty, which images are unknown, and each image's nearest class."""
+        scene, placed, nodes, labels = self.scene, self.placed, self.scene.nodes, self.labels
         if len(knowledge.known) == 0:
             ones = self.batch.new_ones(len(self.batch))
-            return ones, ones.bool(), torch.ones_like(scene.usual), -ones.long()
-        labels = torch.cat([self.labels, self.labels.new_zeros(1)])
-        to_known, nearest_class = placed.to_known, labels[placed.nearest_known]
-        nodes_to_known = scene.nodes.to_known
-        added_labels = knowledge.labels[knowledge.fitted :]
-        if len(added_labels):
+            return ones, ones.bool(), -ones.long()
+        if len(added_labels := knowledge.labels[knowledge.fitted :]):
             rows = place_in_group(added_labels, self.seed) < _MAX_PER_ADDED_CLASS
             added = scene.centred(knowledge.known[knowledge.fitted :][rows])
-            found = [others_like(scene.centred(t), added) for t in self.batch.split(16_384)]
-            cosines = torch.cat([c for c, _ in found])
-            classes = added_labels[rows][torch.cat([r[:, 0] for _, r in found])]
-            nearest_class = torch.where(cosines[:, 0] >= to_known[:, 0], classes, nearest_class)
-            to_known = torch.cat([to_known, cosines], 1).topk(10).values
-            nodes_to_known = (
-                torch.cat([nodes_to_known, others_like(scene.points, added)[0]], 1).topk(10).values
-            )
-        sizes = knowledge.labels.bincount()
-        k = int((sizes.median() - 1).clamp(1, 10))
-        novelty, nodes = contrast(scene, placed, to_known, nodes_to_known, k)
-        held_out = nodes[:count]
-        threshold = keep_threshold(held_out, self.settings.keep) if count else 0.0
-        unknown_nodes = nodes > held_out.quantile(_QEK) if count else nodes > 0
-        if self.settings.novelty != "contrast":
-            kind, known = SCORERS[self.settings.novelty], (knowledge.known, knowledge.labels)
-            novelty = kind().fit(*known)(self.batch)
-            threshold = keep_threshold(held_out_scores(kind, *known, self.seed), self.settings.keep)
-        return novelty, novelty > threshold, unknown_nodes, nearest_class
-
-
-_QEK = 0.9
+            placed = with_added(placed, scene.tiles(self.batch), added, len(labels))
+            nodes = with_added(nodes, [scene.points], added, len(labels))
+            labels = torch.cat([labels, added_labels[rows]])
+        name, keep = self.settings.novelty, self.settings.keep
+        if name == "contrast":
+            k = int((knowledge.labels.bincount().median() - 1).clamp(1, CROWD))
+            novelty, held_out = contrast(scene, placed, nodes, k)
+            held_out = held_out[labels.bincount()[self.labels] > 1]
+            # With no class of two images there is nothing to hold out: known is then whatever is
+            # nearer to a known image than to the unlabelled ones, by a clear margin.
+            unknown = novelty > (keep_threshold(held_out, keep) if len(held_out) else _LONE_BAR)
+        else:
+            known = knowledge.known, knowledge.labels
+            novelty, unknown = detect(SCORERS[name], *known, self.batch, keep, self.seed)
+        return novelty, unknown, labels[placed.nearest_known]
 
 
 def _typical(examples: Tensor, prototypes: Tensor) -> Tensor:

@@ -3,34 +3,36 @@
 import torch
 from torch import Tensor
 
-_SLOPE = 10.0
-_MIDPOINT = 0.47
+_SLOPE = 10.0  # logits for a unit of level
 _KNOTS = 64
-_TRUST = (30, 200)
+_BEYOND = 0.5  # level for a unit of order, past the last knot
+_TILT = 0.02  # the same everywhere, so that equal levels do not erase the order
 
 
 class Calibration:
     """Gives the n-th image by order the n-th highest level of a population.
 
-    The order decides which images come first, and the level how many are relevant. A scene with
-    few usual images cannot order them, and there the level stands alone.
+    The order decides which images come first, and the level how many are relevant.
+
+    Args:
+        trust: How far, from 0 to 1, the scene is large enough to overrule the plain cue.
     """
 
-    def __init__(self, order: Tensor, level: Tensor, usual_count: Tensor) -> None:
-        # Knots crowd towards the top, where the alerts are.
-        from_top = torch.logspace(0, 1, _KNOTS, len(order), dtype=torch.float64)
-        ranks = (len(order) - from_top.round().long()).unique().to(order.device)
+    def __init__(self, order: Tensor, level: Tensor, trust: Tensor) -> None:
+        # Knots crowd towards the top, where the alerts are, and are evenly spread as well.
+        count = len(order)
+        from_top = torch.cat(
+            [torch.logspace(0, 1, _KNOTS, count), torch.linspace(1, count, _KNOTS)]
+        )
+        ranks = (count - from_top.round().long().clamp(1, count)).unique().to(order.device)
         self.orders, self.levels = order.sort().values[ranks], level.sort().values[ranks]
-        low, high = _TRUST
-        self.trust = ((usual_count - low) / (high - low)).clamp(0, 1)
+        self.trust = trust
 
-    def logits(self, order: Tensor, level: Tensor) -> Tensor:
-        return _SLOPE * (torch.lerp(level, self._matched(order), self.trust) - _MIDPOINT)
-
-    def _matched(self, order: Tensor) -> Tensor:
-        """Linear between the knots, and at a fixed slope beyond them."""
+    def logits(self, order: Tensor, plain: Tensor) -> Tensor:
         inside = order.clamp(self.orders[0], self.orders[-1])
         above = torch.searchsorted(self.orders, inside)
         below = (above - 1).clamp_min(0)
         along = (inside - self.orders[below]) / (self.orders[above] - self.orders[below] + 1e-12)
-        return torch.lerp(self.levels[below], self.levels[above], along) + 0.5 * (order - inside)
+        level = torch.lerp(self.levels[below], self.levels[above], along)
+        level = level + _BEYOND * (order - inside) + _TILT * (order - 0.5)
+        return _SLOPE * torch.lerp(plain, level, self.trust)

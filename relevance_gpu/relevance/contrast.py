@@ -4,23 +4,44 @@ An image of a known class is as close to the known images as to the unlabelled o
 new class has its nearest neighbours among the unlabelled ones alone.
 """
 
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
 from torch import Tensor
 
-from relevance_gpu.relevance.scene import Placed, Scene
+from relevance_gpu.relevance.links import others_like
+from relevance_gpu.relevance.scene import CROWD, Placed, Scene
 
-_CROWD = 1.0
+_CROWD_WEIGHT = 1.0
 _SMOOTHING = 0.5
 
 
-def contrast(
-    scene: Scene, placed: Placed, to_known: Tensor, nodes_to_known: Tensor, k: int
-) -> tuple[Tensor, Tensor]:
-    """Novelty of the `placed` images and of the scene's nodes, from cosines to known images.
+def contrast(scene: Scene, placed: Placed, nodes: Placed, k: int) -> tuple[Tensor, Tensor]:
+    """Novelty of the `placed` images, and of the scene's known `nodes`.
 
-    It is the mean cosine to the k nearest unlabelled images less that to the k nearest known
-    ones, smoothed over the scene. A known node leaves itself out, so its novelty is a held-out one.
+    It is the mean cosine to the nearest unlabelled images less that to the `k` nearest known ones,
+    smoothed over the scene. A known node leaves itself out, so its novelty is a held-out one.
     """
-    own = _CROWD * placed.to_others.mean(1) - to_known[:, :k].mean(1)
-    nodes = _CROWD * scene.nodes.to_others.mean(1) - nodes_to_known[:, :k].mean(1)
-    nodes = scene.diffuse(nodes[:, None], _SMOOTHING)
-    return placed.blend(own[:, None], nodes, _SMOOTHING)[:, 0], nodes[:, 0]
+    own, of_nodes = (
+        _CROWD_WEIGHT * images.to_others[:, None] - images.to_known[:, :k].mean(1, keepdim=True)
+        for images in (placed, nodes)
+    )
+    of_nodes = scene.diffuse(of_nodes, _SMOOTHING)
+    return placed.blend(own, of_nodes, _SMOOTHING)[:, 0], of_nodes[: scene.known_count, 0]
+
+
+def with_added(placed: Placed, tiles: Iterable[Tensor], added: Tensor, first: int) -> Placed:
+    """`placed`, whose centred images are `tiles`, as if the `added` points were known too.
+
+    In `nearest_known` they are numbered from `first`.
+    """
+    found = [others_like(tile, added) for tile in tiles]
+    cosines = torch.cat([cosines[:, :CROWD] for cosines, _ in found])
+    nearest = torch.cat([rows[:, 0] for _, rows in found]) + first
+    nearer = (cosines[:, 0] > placed.to_known[:, 0]) | (first == 0)
+    return replace(
+        placed,
+        to_known=torch.cat([placed.to_known, cosines], 1).topk(CROWD).values,
+        nearest_known=torch.where(nearer, nearest, placed.nearest_known),
+    )

@@ -29,6 +29,6 @@ def prompt_logits(scene: Scene, prompts: Tensor, embeddings: Tensor, placed: Pla
         )
     middle = usual.median(0).values
     spread = (2 * (usual - middle).clamp_max(0).square().mean(0)).sqrt().clamp_min(1e-6)
-    own = torch.cat([scene.centred(tile) @ texts for tile in embeddings.split(16_384)])
+    own = torch.cat([tile @ texts for tile in scene.tiles(embeddings)])
     smoothed = placed.blend(own, scene.diffuse(nodes, _SMOOTHING), _SMOOTHING)
     return _SLOPE * (((smoothed - middle) / spread).amax(1) - _STANDS_OUT)

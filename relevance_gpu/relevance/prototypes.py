@@ -1,4 +1,4 @@
-"""The relevant examples, boiled down to a few mean images."""
+"""The relevant examples, in sets that one mean image can stand for."""
 
 import torch
 from torch import Tensor
@@ -21,8 +21,8 @@ def class_means(points: Tensor, labels: Tensor) -> Tensor:
     return group_means(unit(points), labels, len(classes))
 
 
-def relevant_prototypes(knowledge: Knowledge, centre: Tensor, seed: int) -> Tensor:
-    """A mean [P, D] for each relevant class, or several where it mixes unrelated things.
+def relevant_examples(knowledge: Knowledge, centre: Tensor, seed: int) -> list[Tensor]:
+    """A set [n, D] for each relevant class, or several where it mixes unrelated things.
 
     One folder of "things that matter" may hold birds and vehicles, whose mean is neither.
     """
@@ -31,8 +31,7 @@ def relevant_prototypes(knowledge: Knowledge, centre: Tensor, seed: int) -> Tens
     labels, order = labels[rows].sort(stable=True)
     examples = unit(knowledge.known[rows][order])
     classes = examples.split(labels.unique(return_counts=True)[1].tolist()) if len(labels) else ()
-    parts = [part for points in classes for part in _split(points, centre, seed, _MAX_SPLITS)]
-    return torch.stack([part.mean(0) for part in parts]) if parts else examples
+    return [part for points in classes for part in _split(points, centre, seed, _MAX_SPLITS)]
 
 
 def _split(points: Tensor, centre: Tensor, seed: int, depth: int) -> list[Tensor]:

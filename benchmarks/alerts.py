@@ -1,0 +1,145 @@
+"""How the default detector's alerts behave on the batches that users meet."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import torch
+from episodes import Episode, episodes, load, parser, print_table
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from relevance_gpu import RelevanceDetector
+
+Figures = dict[str, float]
+BACKGROUND_IMAGES = 4000
+
+
+def threshold(episode: Episode) -> Figures:
+    """The stored threshold against the best one, and a batch with nothing relevant."""
+    points, test, relevant = episode.data.points, episode.test, episode.relevant
+    detector = episode.fit(RelevanceDetector())
+    result, truth = detector.triage(points[test]), relevant[test]
+    hits = truth[result.relevance.argsort(descending=True)].cumsum()
+    best = (2 * hits / (np.arange(1, len(test) + 1) + truth.sum())).max()
+    called = result.relevant.numpy()
+    quiet = detector.triage(points[test[~truth]])
+    return {
+        "F1, as a share of the best": 2
+        * (called & truth).sum()
+        / (called.sum() + truth.sum())
+        / best,
+        "quiet day: share raising OOD_R": quiet.bucket.count("OOD_R") / len(quiet.bucket),
+    }
+
+
+def convoy(episode: Episode) -> Figures:
+    """Recall on the unknown relevant images, in the mixed batch and with nothing else there."""
+    data, test = episode.data, episode.test
+    wanted = (episode.relevant & ~data.among(episode.known))[test]
+    others = episode.rng.choice(np.unique(data.labels[~episode.relevant]), 3, replace=False)
+    rows = episode.train | (data.train & data.among(others))
+    detectors = {
+        "background": episode.fit(RelevanceDetector(), background=_background(episode)),
+        "3 irrelevant classes": RelevanceDetector().fit(
+            data.points[rows], data.labels[rows], episode.known
+        ),
+    }
+    figures = {}
+    for name, detector in detectors.items():
+        mixed = detector.triage(data.points[test]).relevant[wanted]
+        alone = detector.triage(data.points[test[wanted]]).relevant
+        figures[f"{name}: recall, mixed"] = float(mixed.float().mean())
+        figures[f"{name}: recall, convoy"] = float(alone.float().mean())
+    return figures
+
+
+def independent(episode: Episode) -> Figures:
+    detector = episode.fit(RelevanceDetector(), background=_background(episode))
+    batch = episode.data.points[episode.test]
+    return {
+        f"{name}: AP": episode.ranking(detector.triage(batch, alone).relevance, episode.test)[1]
+        for name, alone in (("batch mode", False), ("independent", True))
+    }
+
+
+def feedback(episode: Episode) -> Figures:
+    """Twenty answers on images that the detector picks, scored on the other images."""
+    detector, test, figures = episode.fit(RelevanceDetector()), episode.test, {}
+    batch = detector.prepare(episode.data.points[test])
+    before = detector.triage(batch).relevance
+    for rounds in (1, 4):
+        for _ in range(rounds):
+            rows = detector.suggest(batch, 20 // rounds)
+            detector.add_feedback(batch.points[rows], episode.relevant[test][rows])
+        rest = (detector.answers(batch) < 0).numpy()
+        old, new = (
+            episode.ranking(scores[rest], test[rest])[1]
+            for scores in (before, detector.triage(batch).relevance)
+        )
+        figures |= {
+            f"{rounds} × {20 // rounds}: AP before": old,
+            f"{rounds} × {20 // rounds}: AP after": new,
+        }
+        while detector.undo():
+            pass
+    return figures
+
+
+def needle(episode: Episode) -> Figures:
+    """How many are in the top 100 when 0.1% of the batch is relevant, and unknown."""
+    data, test, relevant = episode.data, episode.test, episode.relevant
+    hay = test[~relevant[test]]
+    unknown = test[(relevant & ~data.among(episode.known))[test]]
+    rows = np.concatenate([hay, episode.rng.choice(unknown, max(1, round(len(hay) / 999)), False)])
+    batch = normalize(data.points[rows])
+    means = [normalize(data.points[data.train & data.among([c])]).mean(0) for c in episode.known]
+    centred = normalize(batch - batch.mean(0)) @ normalize(torch.stack(means) - batch.mean(0)).T
+    scores = {
+        "default": episode.fit(RelevanceDetector()).triage(data.points[rows]).relevance,
+        "cosine kNN": episode.cosine_knn(rows),
+        "centred cosine": centred.mean(1),
+    }
+    return {name: relevant[rows][s.topk(100).indices].sum() for name, s in scores.items()}
+
+
+def unlike(episode: Episode) -> Figures:
+    """The group's AP alone, and with another group relevant too, whose images are not scored."""
+    data = episode.data
+    names = [name for name, group in data.groups.items() if group != episode.group]
+    other = data.groups[episode.rng.choice(names)]
+    both = replace(episode, known=[*episode.known, *episode.rng.choice(other, 2, replace=False)])
+    batch, scored = data.points[episode.test], ~data.among(other)[episode.test]
+    flat = RelevanceDetector().fit(data.points[both.train])
+    scores = {
+        "alone": episode.fit(RelevanceDetector()).triage(batch).relevance,
+        "with another group": both.fit(RelevanceDetector()).triage(batch).relevance,
+        "both in one folder": flat.triage(batch).relevance,
+    }
+    figures = {}
+    for name, values in scores.items():
+        figures[f"{name}: AUROC"], figures[f"{name}: AP"] = episode.ranking(
+            values[scored], episode.test[scored]
+        )
+    return figures
+
+
+def _background(episode: Episode) -> Tensor:
+    """Training images of every class, relevant ones among them, but not the known examples."""
+    rows = np.flatnonzero(episode.data.train & ~episode.train)
+    return episode.data.points[episode.rng.permutation(rows)[:BACKGROUND_IMAGES]]
+
+
+STUDIES = {f.__name__: f for f in (threshold, convoy, independent, feedback, needle, unlike)}
+
+if __name__ == "__main__":
+    options = parser(__doc__, repeats=1)
+    options.add_argument("--only", nargs="+", choices=STUDIES, default=list(STUDIES))
+    arguments = options.parse_args()
+    loaded = load(arguments.file, arguments.groups)
+    for study in arguments.only:
+        table = defaultdict(list)
+        for drawn in episodes(loaded, arguments.repeats):
+            for label, figure in STUDIES[study](drawn).items():
+                table[label].append((figure,))
+        print_table(study, ["mean ± std"], table)
