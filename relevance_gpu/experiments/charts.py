@@ -1,5 +1,6 @@
 """The two charts that compare methods: a row of panels for each protocol."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,8 @@ def line_chart(
                 _plain_numbers(axes.yaxis)
             if measure in PROTOCOLS:
                 axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
-        columns = min(len(handles), int(size[0] / 1.8))
+        widest = 0.7 + 0.065 * max(map(len, handles))  # inches
+        columns = math.ceil(len(handles) / math.ceil(len(handles) * widest / size[0]))
         figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
     return figure
 

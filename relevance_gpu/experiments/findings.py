@@ -39,9 +39,7 @@ class Findings:
                 return stack.enter_context(atomic_write(folder / name))
 
             for name, rows in self.tables.items():
-                header = _columns(rows)
-                cells = ([_rounded(row.get(column)) for column in header] for row in rows)
-                write_csv(scratch(f"{name}.csv"), header, cells)
+                write_table(scratch(f"{name}.csv"), rows)
             for name, figure in self.figures.items():
                 figure.savefig(scratch(f"{name}.png"))
                 figure.savefig(scratch(f"{name}.pdf"), metadata={"CreationDate": None})
@@ -52,6 +50,12 @@ class Findings:
                         writer.add_scalar(tag, value, step)
                 for name, figure in self.figures.items():
                     writer.add_figure(name, figure, 0, close=False)
+
+
+def write_table(path: Path, rows: list[Row]) -> None:
+    """A CSV file with every column that any row has."""
+    header = _columns(rows)
+    write_csv(path, header, ([_rounded(row.get(column)) for column in header] for row in rows))
 
 
 def grouped(rows: Iterable[Row], by: Sequence[str]) -> dict[tuple, list[Row]]:

@@ -35,7 +35,7 @@ def heat_map(classes: list[Row], accuracy: Mapping[str, list[float]], known: lis
         for block, axes in enumerate(grid[0]):
             rows = shown[block * height : (block + 1) * height]
             values = [accuracy[row["class"]] for row in rows]
-            image = axes.imshow(values, cmap="cividis", vmin=0, vmax=1, aspect="auto")
+            image = axes.imshow(values, cmap="Blues_r", vmin=0, vmax=1, aspect="auto")
             axes.set_xticks(range(len(known)), map(_short, known), rotation=90, fontsize=6.5)
             axes.set_yticks(range(len(rows)), [_short(row["class"]) for row in rows], fontsize=6.5)
             axes.set_ylim(height - 0.5, -0.5)

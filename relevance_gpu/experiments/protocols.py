@@ -5,7 +5,7 @@ each by the mean score of its images. A cluster's images share one score, so a c
 once, weighted by its counts, and a subset costs O(Q log Q) however many images there are.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import compress
 
 import torch
@@ -17,6 +17,7 @@ from relevance_gpu.experiments.study import Study
 
 MEASURES = ("auroc", "average_precision", "class_auroc")
 _TILE_ENTRIES = 2**20
+_DENSE_ENTRIES = 2**19
 
 
 def mean_distances(matrix: Tensor, subsets: Tensor) -> Tensor:
@@ -44,6 +45,13 @@ def weighted_ranking(scores: Tensor, yes: Tensor, no: Tensor) -> tuple[Tensor, T
     return (yes * passed).sum(1) / found[:, -1], (yes * precision).sum(1) / found[:, -1]
 
 
+def pairwise_auroc(true: Tensor, false: Tensor) -> Tensor:
+    """AUROC [S]: the share of pairs in which a `true` score [S, P] beats a `false` one [S, N]."""
+    true, ordered = true.contiguous(), false.sort(1).values.contiguous()
+    below, up_to = (torch.searchsorted(ordered, true, right=right) for right in (False, True))
+    return (below + up_to).double().mean(1) / (2 * false.shape[1])
+
+
 class Judge:
     """Measures scores [S, U]: for each subset, a score for each unit of test images.
 
@@ -61,7 +69,9 @@ class Judge:
         shape, ones = (len(study.classes), int(units.max()) + 1), torch.ones_like(labels).double()
         pairs = torch.stack([labels, units])
         self.study = study
-        self.counts = torch.sparse_coo_tensor(pairs, ones, shape, check_invariants=True).coalesce()
+        counts = torch.sparse_coo_tensor(pairs, ones, shape, check_invariants=True).coalesce()
+        # A sparse product starts the threads once for each entry: ruinous for many subsets.
+        self.counts = counts.to_dense() if counts.numel() <= _DENSE_ENTRIES else counts  # [C, U]
         self.class_sizes = labels.bincount(minlength=shape[0]).clamp_min(1)  # [C]
         self.relevant = study.mask(study.relevant).double()  # [C]
         self.irrelevant = study.mask(study.irrelevant if against is None else against).double()
@@ -69,10 +79,12 @@ class Judge:
     def rows(self, scores: Tensor, subsets: Tensor, **columns: object) -> list[Row]:
         """A row for each subset: `columns`, the known classes and the `MEASURES`."""
         names, rows = [self.study.classes[number] for number in self.study.teachable], []
-        for tile, known in self._tiles(scores, subsets):
+        tiles = (values.split(self._tile_rows) for values in (scores, subsets))
+        for tile, known in zip(*tiles, strict=True):
             per_image = weighted_ranking(tile, self._unknown(known), self._images(self.irrelevant))
-            per_class = weighted_ranking(self.class_means(tile), self.relevant, self.irrelevant)
-            values = torch.stack([*per_image, per_class[0]], 1).tolist()
+            means = self.class_means(tile)
+            per_class = pairwise_auroc(means[:, self.relevant > 0], means[:, self.irrelevant > 0])
+            values = torch.stack([*per_image, per_class], 1).tolist()
             rows += [
                 {**columns, "k": sum(subset), "known": ";".join(compress(names, subset))}
                 | dict(zip(MEASURES, measures, strict=True))
@@ -112,9 +124,6 @@ class Judge:
     @property
     def _tile_rows(self) -> int:
         return max(1, _TILE_ENTRIES // max(self.counts.shape))
-
-    def _tiles(self, scores: Tensor, subsets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        return zip(scores.split(self._tile_rows), subsets.split(self._tile_rows), strict=True)
 
     def _images(self, classes: Tensor) -> Tensor:
         """How many images of the marked `classes` [..., C] each unit has: [S, U]."""

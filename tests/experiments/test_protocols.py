@@ -34,7 +34,9 @@ def test_the_best_threshold_reaches_youdens_j(images):
     assert called[truth].mean() - called[~truth].mean() == pytest.approx((tpr - fpr).max())
 
 
-def test_every_subset_at_once_equals_each_image_by_image(blobs, study_of, monkeypatch):
+@pytest.mark.parametrize("dense", [0, 10**6])
+def test_every_subset_at_once_equals_each_image_by_image(dense, blobs, study_of, monkeypatch):
+    monkeypatch.setattr("relevance_gpu.experiments.protocols._DENSE_ENTRIES", dense)
     monkeypatch.setattr("relevance_gpu.experiments.protocols._TILE_ENTRIES", 50)
     study = study_of(blobs(spread=4))
     points, labels = study.space(3), np.array([item.label for item in study.test_items])
