@@ -58,17 +58,20 @@ class SourceDataModule(LightningDataModule):
         self.fps, self.tile, self.boxes, self.sample = fps, tile, boxes, sample
         self.group_by = None if group_by is None else str(group_by)
         self.batch_size, self.workers = batch_size, workers
+        self._listings: dict[tuple[str, bool, bool, bool], Listing] = {}
 
     def listing(self, source: str, labelled: bool, sound: bool, with_boxes: bool) -> Listing:
-        """The pictures or sounds of a source that has yet to be embedded."""
-        return list_source(
-            source,
-            labelled,
-            sound=sound,
-            fps=self.fps,
-            boxes=self.boxes if with_boxes else None,
-            group_by=None if labelled else self.group_by,
-        )
+        """The pictures or sounds of a source that has yet to be embedded. It is listed once."""
+        if (key := (source, labelled, sound, with_boxes)) not in self._listings:
+            self._listings[key] = list_source(
+                source,
+                labelled,
+                sound=sound,
+                fps=self.fps,
+                boxes=self.boxes if with_boxes else None,
+                group_by=None if labelled else self.group_by,
+            )
+        return self._listings[key]
 
     def stored(self, path: Path, labelled: bool) -> Embedded:
         """The rows of a file of embeddings."""

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any
 
 import torch
 from lightning.pytorch.cli import LightningArgumentParser
@@ -15,22 +14,18 @@ from tqdm import tqdm
 from relevance_gpu.app.arguments import Command
 from relevance_gpu.app.datamodule import SourceDataModule
 from relevance_gpu.app.distributed import gather
-from relevance_gpu.app.module import RelevanceModule
+from relevance_gpu.app.module import RelevanceModule, Wanted
 from relevance_gpu.data.cache import Cache
 from relevance_gpu.data.collecting import Collector, Tally, assemble
-from relevance_gpu.data.embeddings import EMBEDDING_SUFFIXES
+from relevance_gpu.data.embeddings import holds_embeddings
 from relevance_gpu.data.loading import Chunks, PictureReader, SoundReader
 from relevance_gpu.data.records import Embedded, Item
 from relevance_gpu.data.sources import locate, sample_rows
-from relevance_gpu.encoders import DEFAULT, SOUND, Encoder, require_same
-from relevance_gpu.encoders.registry import canonical
+from relevance_gpu.encoders import SOUND, Encoder, canonical, require_same
 from relevance_gpu.errors import InputError
 from relevance_gpu.footage.background import without_backgrounds
 
 log = logging.getLogger(__name__)
-
-Wanted = dict[str, Any] | str | None
-"""An encoder's stored settings, which bind; or a name, which `--encoder` overrides."""
 
 # Flags that stand for an option of the module or the data module.
 _SHORT_FLAGS = {
@@ -103,8 +98,7 @@ class EmbeddingCommand(Command):
             self._say(
                 "--tile and --group-by leave the labelled examples in %s as they are.", source
             )
-        path = locate(source)
-        if path.suffix.lower() in EMBEDDING_SUFFIXES and not path.is_dir():
+        if holds_embeddings(locate(source)):
             embedded = self._from_file(source, labelled, keep, encoder)
         else:
             embedded = self._from_pictures(source, labelled, keep, encoder)
@@ -117,24 +111,9 @@ class EmbeddingCommand(Command):
 
     def embed_text(self, prompts: list[str], encoder: Wanted = None) -> Embedded:
         """A row for each prompt, which is also its id and its label."""
-        loaded = self._encoder(encoder).to(self.device)
+        loaded = self.model.encoder_for(encoder).to(self.device)
         items = [Item(prompt, label=prompt) for prompt in prompts]
         return Embedded(loaded.embed_text(prompts), items, loaded.settings)
-
-    def _encoder_name(self, wanted: Wanted) -> str:
-        name = wanted["name"] if isinstance(wanted, dict) else wanted
-        return self.model.encoder_name or name or DEFAULT
-
-    def _encoder(self, wanted: Wanted) -> Encoder:
-        name, size = self._encoder_name(wanted), self.model.image_size
-        if not isinstance(wanted, dict):
-            return self.model.load_encoder(name, size)
-        # Only a folder can hold the same weights under a new name: refuse others before loading.
-        if not any(canonical(n).startswith("/") for n in (name, wanted["name"])):
-            require_same(wanted, {"name": canonical(name)}, "This run")
-        encoder = self.model.load_encoder(name, size or wanted.get("size"))
-        require_same(wanted, encoder.settings, "This run")
-        return encoder
 
     def _from_file(
         self, source: str, labelled: bool, keep: Callable[[Item], bool] | None, wanted: Wanted
@@ -158,12 +137,12 @@ class EmbeddingCommand(Command):
     def _from_pictures(
         self, source: str, labelled: bool, keep: Callable[[Item], bool] | None, wanted: Wanted
     ) -> Embedded:
-        sound, is_main = self._encoder_name(wanted) == SOUND, source == self.config.get("source")
+        sound, is_main = self.model.name_for(wanted) == SOUND, source == self.config.get("source")
         listing = self.datamodule.listing(source, labelled, sound, with_boxes=is_main)
         if not listing.items:
             return Embedded(torch.empty(0), [], skipped=listing.skipped)
         rows, total = self._chosen(listing.items, keep, source)
-        items, encoder = [listing.items[row] for row in rows], self._encoder(wanted)
+        items, encoder = [listing.items[row] for row in rows], self.model.encoder_for(wanted)
         started = time.monotonic()
         tallies, embeddings = self._predict(items, encoder, tiled=not labelled)
         seconds = time.monotonic() - started - tallies[0].padding_seconds
@@ -194,18 +173,19 @@ class EmbeddingCommand(Command):
         """Embed `items` across the processes: each one's tally, and all the rows in that order."""
         trainer, module, data, device = self.trainer, self.model, self.datamodule, self.device
         batch_size = data.batch_size or (256 if device.type == "cuda" else 16)
-        arithmetic = {"device": device.type, "precision": trainer.precision, "batch": batch_size}
-        cache = Cache(encoder.settings | arithmetic)
         reader: PictureReader | SoundReader
         if encoder.size is None:
-            reader = SoundReader(encoder.network.preprocess)
+            reader, precision = SoundReader(encoder.network.preprocess), "32-true"
         else:
             reader = PictureReader(encoder.size, data.tile if tiled else None)
+            precision = trainer.precision
+        arithmetic = {"device": device.type, "precision": precision, "batch": batch_size}
+        cache = Cache(encoder.settings | arithmetic)
         data.chunks = Chunks(items, reader, cache, trainer.world_size)
         module.collector = Collector(module, batch_size, cache)
 
         where = f"{trainer.world_size} × {device.type}"
-        self._say("Encoder %s on %s, precision %s.", encoder.name, where, trainer.precision)
+        self._say("Encoder %s on %s, precision %s.", encoder.name, where, precision)
         share, hidden = -(-len(items) // trainer.world_size), not trainer.is_global_zero or None
         with tqdm(total=share, desc="Embedding", disable=hidden) as module.progress:
             trainer.predict(module, datamodule=data, return_predictions=False)

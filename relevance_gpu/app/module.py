@@ -1,6 +1,7 @@
 """The LightningModule: it holds the encoder and the detector, embeds, and delegates."""
 
 import signal
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,8 +12,11 @@ from tqdm import tqdm
 from relevance_gpu.data.collecting import Collector
 from relevance_gpu.data.loading import Chunk
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.encoders import Encoder, load_encoder
+from relevance_gpu.encoders import DEFAULT, Encoder, canonical, load_encoder, require_same
 from relevance_gpu.errors import InputError
+
+Wanted = dict[str, Any] | str | None
+"""An encoder's stored settings, which bind; or a name, which `--encoder` overrides."""
 
 
 class RelevanceModule(LightningModule):
@@ -46,14 +50,25 @@ class RelevanceModule(LightningModule):
         self.detector: RelevanceDetector | None = None
         self._loaded: tuple[str, int | None] | None = None
 
-    def load_encoder(self, name: str, size: int | None) -> Encoder:
-        """Hold the named encoder, loading it on first use."""
-        if self.encoder is None or (name, size) not in (
-            self._loaded,
-            (self.encoder.name, self.encoder.size),
-        ):
-            self.encoder, self._loaded = load_encoder(name, size), (name, size)
-        return self.encoder
+    def name_for(self, wanted: Wanted) -> str:
+        """The encoder that the user named, or else the wanted one, or else the default."""
+        name = wanted["name"] if isinstance(wanted, dict) else wanted
+        return canonical(self.encoder_name or name or DEFAULT)
+
+    def encoder_for(self, wanted: Wanted) -> Encoder:
+        """Hold and return that encoder, loading it on first use. Stored settings must match it."""
+        name, stored = self.name_for(wanted), wanted if isinstance(wanted, dict) else {}
+        # Only a folder can hold the same weights under a new name: refuse others before loading.
+        if stored and not any(Path(n).is_absolute() for n in (name, stored["name"])):
+            require_same(stored, {"name": name}, "This run")
+        asked = name, self.image_size or stored.get("size")
+        held = self.encoder
+        if held is None or asked not in (self._loaded, (held.name, held.size)):
+            self.encoder = held = load_encoder(*asked)
+            self._loaded = asked
+        if stored:
+            require_same(stored, held.settings, "This run")
+        return held
 
     def new_detector(self, seed: int) -> RelevanceDetector:
         """Hold and return an unfitted detector with the configured settings."""

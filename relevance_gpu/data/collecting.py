@@ -48,7 +48,8 @@ class Collector:
         self._digests |= chunk.digests
         if chunk.cached:
             self.tally.readings += chunk.cached
-            self._blocks.append(chunk.embeddings)
+            # A worker's tensor holds a file descriptor open, and there are thousands of chunks.
+            self._blocks.append(chunk.embeddings.clone())
         if chunk.fresh:
             self._unsaved += chunk.fresh
             inputs = torch.cat([self._inputs, chunk.inputs]) if len(self._inputs) else chunk.inputs

@@ -26,6 +26,10 @@ _TEXT |= {"group": "groups", "time": "times"}
 _NUMBERS = {"seconds": "seconds", "latitude": "latitudes", "longitude": "longitudes"}
 
 
+def holds_embeddings(path: Path) -> bool:
+    return path.suffix.lower() in EMBEDDING_SUFFIXES and not path.is_dir()
+
+
 def write_embeddings(path: str | Path, embedded: Embedded) -> None:
     """Save an .npz that `read_embeddings` turns back into `embedded`."""
     items = embedded.items

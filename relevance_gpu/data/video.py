@@ -51,6 +51,7 @@ class Video:
             self._container.close()
             raise InputError("The file holds no video that FFmpeg can decode.")
         self._stream = streams[0]
+        self._stream.thread_type = "AUTO"
         self._tick = float(self._stream.time_base or 1)
         self._origin = self._stream.start_time or 0
         self.fps = float(self._stream.guessed_rate or 0)

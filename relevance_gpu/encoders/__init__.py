@@ -1,6 +1,6 @@
 """Pixels, sound or text to embeddings."""
 
 from relevance_gpu.encoders.base import Encoder
-from relevance_gpu.encoders.registry import DEFAULT, SOUND, load_encoder, require_same
+from relevance_gpu.encoders.registry import DEFAULT, SOUND, canonical, load_encoder, require_same
 
-__all__ = ["DEFAULT", "SOUND", "Encoder", "load_encoder", "require_same"]
+__all__ = ["DEFAULT", "SOUND", "Encoder", "canonical", "load_encoder", "require_same"]

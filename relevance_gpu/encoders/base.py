@@ -27,7 +27,8 @@ class Encoder(nn.Module):
         self.name, self.network, self.size = name, network, size
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs)
+        with torch.autocast(inputs.device.type, enabled=False):  # only large networks gain by it
+            return self.network(inputs)
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
         """Embeddings [len(prompts), D] in the same space as the images'."""

@@ -1,9 +1,9 @@
 """Runs of like frames and bursts of stills, each of which should raise one alert."""
 
-import math
 import re
 from collections import defaultdict
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +14,13 @@ from torch.nn import functional
 from relevance_gpu.data.records import Embedded, Item
 
 BURST_SECONDS = 10.0
+"""Stills taken further apart than this are never one event."""
+PASSAGE_SECONDS = 20.0
+"""After this long, an event goes on only while nothing changes."""
 
 # How far a picture may be from its event's first, as a share of unrelated pictures' distance.
 # The less that the clock says about two pictures, the more alike they must look.
-_IN_BURST, _IN_VIDEO, _UNTIMED = 0.5, 0.35, 0.1
+_IN_BURST, _IN_VIDEO, _UNCHANGED = 0.5, 0.35, 0.05
 
 
 class _Shot(NamedTuple):
@@ -34,7 +37,8 @@ def find_events(batch: Embedded, known: Tensor | None = None) -> Tensor | None:
 
     Within one video, or one camera's folder, a picture joins the event before it if it looks like
     that event's *first* picture, so a drone's slowly changing view cannot chain into one event.
-    Stills taken more than `BURST_SECONDS` apart never join.
+    In a fixed view the scene outweighs what passes through it, so looks alone cannot part two
+    passages: `BURST_SECONDS` and `PASSAGE_SECONDS` do.
 
     Args:
         batch: The footage. Rows with the same id are tiles or boxes of one picture.
@@ -48,9 +52,10 @@ def find_events(batch: Embedded, known: Tensor | None = None) -> Tensor | None:
     on_host = points.cpu().numpy()  # the walk below is sequential
     events, event = np.empty(len(points), np.int64), -1
     for shots in _sequences(batch.items):
-        first = shots[0]
-        for before, shot in zip([None, *shots], shots, strict=False):
-            reach = -math.inf if before is None else unrelated * _tolerance(before, shot)
+        first, event = shots[0], event + 1
+        events[first.rows] = event
+        for before, shot in pairwise(shots):
+            reach = unrelated * _tolerance(first, before, shot)
             if reach < 0 or _distance(on_host[first.rows], on_host[shot.rows]) > reach:
                 first, event = shot, event + 1
             events[shot.rows] = event
@@ -80,12 +85,15 @@ def _timestamp(text: str | None) -> float | None:
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
-def _tolerance(before: _Shot, shot: _Shot) -> float:
-    if shot.in_video:
-        return _IN_VIDEO
-    if shot.clock is None or before.clock is None:
-        return _UNTIMED
-    return _IN_BURST if shot.clock - before.clock <= BURST_SECONDS else -1
+def _tolerance(first: _Shot, before: _Shot, shot: _Shot) -> float:
+    """How far `shot` may be from `first` to stay in its event; negative if it may not stay."""
+    if first.clock is None or before.clock is None or shot.clock is None:
+        return _UNCHANGED
+    if not shot.in_video and shot.clock - before.clock > BURST_SECONDS:
+        return -1
+    if shot.clock - first.clock > PASSAGE_SECONDS:
+        return _UNCHANGED
+    return _IN_VIDEO if shot.in_video else _IN_BURST
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -100,6 +108,6 @@ def _distance(first: np.ndarray, second: np.ndarray) -> float:
 def _unrelated_distance(points: Tensor, known: Tensor | None) -> float:
     """The mean cosine distance of two pictures: about 0.9 under DINOv2, far less under CLIP."""
     centres = points.mean(0, keepdim=True)
-    if known is not None:
+    if known is not None and len(known):
         centres = torch.cat([centres, functional.normalize(known).mean(0, keepdim=True)])
     return max(1 - float((centres @ centres.T).min()), 1e-4)  # exact copies differ by rounding

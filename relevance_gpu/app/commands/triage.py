@@ -1,13 +1,16 @@
 """`relevance-gpu triage`."""
 
 import logging
-import math
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from relevance_gpu.app.arguments import output_folder
 from relevance_gpu.app.embedding import EmbeddingCommand
-from relevance_gpu.data.embeddings import EMBEDDING_SUFFIXES
+from relevance_gpu.app.module import RelevanceModule
+from relevance_gpu.data.embeddings import holds_embeddings
+from relevance_gpu.data.sources import locate
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
 from relevance_gpu.footage.events import find_events
@@ -38,56 +41,61 @@ def triage(
     """
     from relevance_gpu.report.run import write_run
 
-    cut = {"threshold": threshold, "top": top, "false_alarm_rate": false_alarm_rate}
-    folder, model_path = Path(out).expanduser(), Path(detector).expanduser()
+    options: dict[str, Any] = {"independent": independent, "threshold": threshold, "top": top}
+    options["false_alarm_rate"] = false_alarm_rate
+    folder, model_path = output_folder(out), Path(detector).expanduser()
     model = RelevanceDetector.load(model_path)
-    _check_cut(cut)
-    _check_run(command, model, source, folder, independent)
+    model.check_options(**options)
+    if command.model.preset != "default" or command.model.overrides:
+        raise InputError("A model keeps the settings that it was fitted with. Give them to fit.")
+    if independent and command.datamodule.group_by is not None:
+        raise InputError("--group-by compares a camera's pictures. Leave out --independent.")
+    encoder = model.metadata.get("encoder")
+    if not holds_embeddings(locate(source)) and not (encoder and "weights" in encoder):
+        _check_named_encoder(command.model, model)
 
-    batch = command.embed(source, encoder=model.metadata.get("encoder"))
+    batch = command.embed(source, encoder=encoder)
     if not command.trainer.is_global_zero:
         return
+    _require_dimension(model, batch.embeddings.shape[1], source)
     command.model.detector = model.to(command.device)
-    log.info("%s", model.describe())
+    log.info("Detector: %s.", model.describe())
+    events = None if independent else find_events(batch, model.known)
     write_run(
         folder,
         detector=model,
         detector_path=model_path,
         batch=batch,
-        events=None if independent else find_events(batch, model.known),
-        options=cut | {"independent": independent},
+        events=events,
+        options=options,
     )
     log.info("Wrote results.csv, skipped.csv and report.html to %s", out)
 
 
-def _check_cut(cut: dict[str, Any]) -> None:
-    """The detector refuses these too, but only after hours of embedding."""
-    given = {f"--{name.replace('_', '-')}": v for name, v in cut.items() if v is not None}
-    if len(given) > 1:
-        raise InputError(f"{' and '.join(given)} each set the threshold. Give one of them.")
-    for flag, value in given.items():
-        low, high = (1, math.inf) if flag == "--top" else (0, 1)
-        if not low <= value <= high:
-            allowed = "1 or more" if flag == "--top" else "a number between 0 and 1"
-            raise InputError(f"{flag} is {value}. Give {allowed}.")
-
-
-def _check_run(
-    command: EmbeddingCommand, model: RelevanceDetector, source: str, out: Path, independent: bool
-) -> None:
-    if out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is a file. Give a folder.")
-    if command.model.preset != "default" or command.model.overrides:
-        raise InputError("A model keeps the settings that it was fitted with. Give them to fit.")
-    if independent and command.datamodule.group_by is not None:
-        raise InputError("--group-by compares a camera's pictures. Leave out --independent.")
-    embeds = Path(source).suffix.lower() not in EMBEDDING_SUFFIXES and Path(source).exists()
-    if embeds and not (model.metadata.get("encoder") or command.model.encoder_name):
+def _check_named_encoder(module: RelevanceModule, model: RelevanceDetector) -> None:
+    """For a model fitted on embeddings from elsewhere, check what can be checked beforehand."""
+    stored = model.metadata.get("encoder")
+    if not (stored or module.encoder_name):
         raise InputError(
             "The model was fitted on embeddings that do not name their encoder. "
             "Name it with --encoder."
         )
+    encoder = module.encoder_for(stored)
+    _require_dimension(model, encoder.dimension, f"The encoder {encoder.name}")
+
+
+def _require_dimension(model: RelevanceDetector, dimension: int, what: str) -> None:
+    if dimension != model.known.shape[1]:
+        raise InputError(
+            f"{what} has dimension {dimension}, but the model has {model.known.shape[1]}. "
+            "Embed everything with the same encoder."
+        )
 
 
 def main(args: Sequence[str]) -> None:
+    # jsonargparse wants a value after a boolean flag, and users give none.
+    args = [
+        f"{arg}=true" if arg == "--independent" and after.lower() not in ("true", "false") else arg
+        for arg, after in pairwise([*args, ""])
+    ]
     EmbeddingCommand("triage", triage, args).run()
