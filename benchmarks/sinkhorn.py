@@ -1,6 +1,7 @@
 """Time the Sinkhorn matrix beside the fastest peer, at equal accuracy.
 
     python benchmarks/sinkhorn.py --device cpu
+    OMP_NUM_THREADS=1 python benchmarks/sinkhorn.py    # one core, fair even on a busy machine
     python benchmarks/sinkhorn.py --device cuda    # with flash-sinkhorn, if it is installed
 
 Our time is the whole of `cluster_distances`, checks included. Each peer and batch size is tried on
@@ -61,11 +62,14 @@ def cases(device: torch.device) -> list[Case]:
 
 def timed(function: Callable[[], Tensor], at_least: float = 0.0) -> tuple[float, Tensor]:
     """Return the median time of as many runs as fill `at_least` seconds, and the result."""
+    # One thread is timed by the processor time that it used, which other programs do not stretch.
+    alone = torch.get_num_threads() == 1 and not torch.cuda.is_initialized()
+    clock = time.process_time if alone else time.perf_counter
     times: list[float] = []
     while not times or sum(times) < at_least:
-        start = time.perf_counter()
+        start = clock()
         result = function().cpu()  # waits for the device
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times), result
 
 
@@ -77,7 +81,7 @@ def fastest_peer(batcher: Batcher, case: Case, diameter: float) -> tuple[str, So
     trials, expected = [], None
     for name, solver in annealing_solvers(device, diameter).items():
         try:
-            found = batcher.costs(solver, sample[:4], 2**22)  # compiles
+            found = batcher.costs(solver, pairs[-4:], 2**22)  # compiles; none is a self term
         except Exception as error:  # a peer that cannot run here is named, and left out
             print(f"{case}: {name} did not run: {error}", file=sys.stderr)
             continue
@@ -181,7 +185,7 @@ def main() -> None:
     device, chosen = args.device, cases(args.device)
 
     on_gpu = device.type == "cuda"
-    chip = torch.cuda.get_device_name(device) if on_gpu else f"{torch.get_num_threads()} threads"
+    chip = torch.cuda.get_device_name(device) if on_gpu else f"{torch.get_num_threads()} core(s)"
     rate = exponential_rate(device) / 1e9
     print(f"{sinkhorn_backend(device)} on {chip}; {rate:.0f} billion exponentials a second\n")
     print(

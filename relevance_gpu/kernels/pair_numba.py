@@ -42,7 +42,7 @@ _SMALLEST_SUM, _LARGEST_SUM = 2.0 ** (EXP2_MIN + 35), 2.0 ** (EXP2_MAX - 1)
 _ABSENT = -3e38
 
 _entry = njit(cache=True, nogil=True, error_model="numpy")
-_inner = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
+_inner = njit(error_model="numpy", forceinline=True)
 
 
 class Panels(NamedTuple):

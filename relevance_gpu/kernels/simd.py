@@ -12,10 +12,13 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+# Numba supplies an intrinsic's first argument itself, which its own type hints overlook.
+intrinsic: Any = extending.intrinsic
 
 # The processor's features are also part of the key of Numba's cache.
 _AVX512 = "+avx512dq" in cpu_target.target_context.codegen().magic_tuple()[2]

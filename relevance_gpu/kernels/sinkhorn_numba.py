@@ -20,8 +20,6 @@ from relevance_gpu.kernels.simd import LANES
 
 # The largest Gram matrix that a thread stores (128 MiB). A larger one is made again in each pass.
 GRAM_ENTRIES = 2**25
-# In few dimensions, that is also quicker than reading one that has outgrown the cache.
-CACHED_ENTRIES, FEW_DIMENSIONS = 2**21, 16
 # Gram entries in one call of the compiled code: a thread's worth, yet short enough for Ctrl-C.
 CHUNK_ENTRIES = 2**19
 
@@ -34,8 +32,7 @@ def transport(clusters: Clusters, left: Indices, right: Indices, annealing: Anne
     order = np.argsort(-entries, kind="stable")  # largest first, so that threads end together
     left, right, entries = left[order], right[order], entries[order]
 
-    few = clusters.shapes.shape[1] <= FEW_DIMENSIONS
-    stored = entries <= (min(CACHED_ENTRIES, GRAM_ENTRIES) if few else GRAM_ENTRIES)
+    stored = entries <= GRAM_ENTRIES
     scratch = int(np.where(stored, entries, LANES * padded[right]).max())
     _, starts = np.unique((entries.cumsum() - entries) // CHUNK_ENTRIES, return_index=True)
     chunks = deque(map(slice, starts, [*starts[1:], None]))

@@ -38,7 +38,7 @@ def _solve(clusters: Clusters, left: Indices, right: Indices, annealing: Anneali
     x, a, x_centre = clusters.padded(left)  # [B, n, D], [B, n], [B, 1, D]
     y, b, y_centre = clusters.padded(right)  # [B, m, D], [B, m], [B, 1, D]
     gram = x @ y.mT  # [B, n, m]
-    square, cube = (a[:, None] @ gram**power @ b[..., None] for power in (2, 3))  # [B, 1, 1]
+    square, cube = (a[:, None] @ gram.pow(power) @ b[..., None] for power in (2, 3))  # [B, 1, 1]
     sigma = square[:, 0].sqrt()  # [B, 1]
 
     first, final, ratio = annealing.ladder
@@ -55,7 +55,7 @@ def _solve(clusters: Clusters, left: Indices, right: Indices, annealing: Anneali
 
     for t in range(int(passes.max())):
         epsilon = torch.where(t < passes - 2, start * step ** max(t - hold, 0), final)  # [B, 1]
-        weight = torch.where((t == 0) | (t == passes - 1), 1.0, 0.5).double() * (t < passes)
+        weight = torch.where((passes == t + 1) | (t == 0), 1.0, 0.5).double() * (t < passes)
         f, g = (
             f.lerp(_softmin(gram, g, b, epsilon), weight),
             g.lerp(_softmin(gram.mT, f, a, epsilon), weight),
