@@ -49,6 +49,7 @@ class EmbeddingCommand(Command):
         warnings.filterwarnings("ignore", ".*does not have many workers|.*GPU available but not")
         warnings.filterwarnings("ignore", ".*(LeafSpec|infer the batch indices)")
         warnings.filterwarnings("ignore", module="PIL")  # odd tags; real faults go to skipped.csv
+        logging.getLogger("open_clip").setLevel(logging.CRITICAL)  # it logs what it then raises
         defaults = {"enable_progress_bar": False}
         super().__init__(name, function, args, RelevanceModule, SourceDataModule, defaults)
 

@@ -1,6 +1,7 @@
 """From the name that a user types to a loaded encoder."""
 
 import json
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from relevance_gpu.encoders.base import Encoder
+from relevance_gpu.encoders.hub import require_reachable
 from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, TransformersEncoder
 from relevance_gpu.encoders.sound import FRAMES, MELS, LogMelEncoder
 from relevance_gpu.errors import InputError
@@ -44,7 +46,7 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
             encoder = _build(name, size).eval().requires_grad_(False)
         encoder.dimension = _dimension(encoder)
     except Exception as error:  # each library and each kind of network fault has its own types
-        cause = " ".join(str(error).split())[:160].rstrip(".")
+        cause = textwrap.shorten(str(error).split(". ")[0], 200, placeholder=" …").rstrip(".")
         others = " or ".join(f"--encoder {short}" for short in _SHORT_NAMES if short != name)
         raise InputError(
             f"Cannot load the weights of the encoder {name}: {cause}.\nTry {others}, another "
@@ -75,6 +77,7 @@ def _build(name: str, size: int | None) -> Encoder:
         return Encoder(name, LogMelEncoder())
     model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
     if name == "dinov2-small":
+        require_reachable(model)
         return TransformersEncoder(name, model, size)
     if Path(model).is_dir() or "/" in model:
         return _from_repository(name, model, size)
@@ -84,8 +87,12 @@ def _build(name: str, size: int | None) -> Encoder:
 
     architecture, _, tag = model.partition(":")
     if tags := open_clip.list_pretrained_tags_by_model(architecture):
-        return OpenClipEncoder(name, architecture, size, tag or tags[0])
+        tag = tag or tags[0]
+        hub_path = open_clip.get_pretrained_cfg(architecture, tag).get("hf_hub", "")
+        require_reachable(hub_path.rpartition("/")[0])
+        return OpenClipEncoder(name, architecture, size, tag)
     if timm.is_model(model):
+        require_reachable(timm.models.get_pretrained_cfg_value(model, "hf_hub_id"))
         return TimmEncoder(name, model, size)
     raise ValueError("no model or folder has that name")
 
@@ -97,6 +104,7 @@ def _from_repository(name: str, model: str, size: int | None) -> Encoder:
     local = Path(model).is_dir()
     if not local and model.startswith(("/", ".", "~")):
         raise ValueError("there is no such folder")
+    require_reachable(None if local else model)
     address = f"{'local-dir' if local else 'hf-hub'}:{model}"
     optional: dict[str, Any] = {"_raise_exceptions_for_missing_entries": False}
     if cached_file(model, "open_clip_config.json", **optional):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 
 import numpy as np
 import open_clip
@@ -9,11 +10,12 @@ import pytest
 import timm
 import torch
 import transformers
+from huggingface_hub import constants
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from timm.models._hub import save_for_hf
 
-from relevance_gpu.encoders import load_encoder
+from relevance_gpu.encoders import load_encoder, registry
 from relevance_gpu.errors import InputError
 
 TINY_CLIP = {
@@ -60,6 +62,7 @@ def test_the_default_asks_for_openais_weights_and_activation(clip_folder, monkey
         return create(f"local-dir:{clip_folder}", **options)
 
     monkeypatch.setattr(open_clip, "create_model_from_pretrained", from_folder)
+    monkeypatch.setattr(registry, "require_reachable", lambda repository: None)
     assert load_encoder("clip").name == "clip"
     load_encoder("ViT-B-32:laion2b_s34b_b79k")
     assert calls == [("ViT-B-32", "openai", True), ("ViT-B-32", "laion2b_s34b_b79k", False)]
@@ -78,6 +81,18 @@ def test_a_folder_without_weights_never_runs(clip_folder, tmp_path):
 def test_an_unknown_name_lists_the_alternatives(name, message):
     with pytest.raises(InputError, match=f"(?s){message}.*dinov2-small"):
         load_encoder(name)
+
+
+@pytest.mark.parametrize("name", ["clip", "dinov2-small", "resnet18", "someone/model"])
+def test_an_unreachable_hub_is_reported_without_retries(name, tmp_path, monkeypatch, caplog):
+    with socket.socket() as deaf:  # bound but not listening, so it refuses
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/{{repo_id}}/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        with pytest.raises(InputError, match=r"(?s)cannot be reached.*a local folder"):
+            load_encoder(name)
+    assert "Retrying" not in caplog.text
 
 
 def test_timm_folders_at_another_size(tmp_path):
