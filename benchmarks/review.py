@@ -70,24 +70,32 @@ def make_task(
 def write(folder: Path, detector: RelevanceDetector, batch: Embedded) -> None:
     """Write a run, and print what that took beside the detector's own `triage`."""
     detector.save(folder / "model")
-    triage, spent, resident = detector.triage, [], []
+    triage, spent, growth = detector.triage, [], []
 
     def timed_triage(*args: object, **options: object) -> object:
+        nonlocal resident
+        growth.append(gibibytes("VmHWM") - resident)
         start = time.perf_counter()
         result = triage(*args, **options)
         spent.append(time.perf_counter() - start)
-        Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
-        resident.append(gibibytes("VmRSS"))
+        resident = reset_peak()
         return result
 
-    detector.triage = timed_triage
+    detector.triage, resident = timed_triage, reset_peak()
     start = time.perf_counter()
     write_run(folder, detector=detector, detector_path=folder / "model", batch=batch, options={})
     own = time.perf_counter() - start - spent[0]
+    growth.append(gibibytes("VmHWM") - resident)
     print(f"\n{len(batch.items):,} images; the detector took {spent[0]:.1f} s")
-    print(f"  writing the run      {own:6.2f} s, {gibibytes('VmHWM') - resident[0]:.2f} GiB more")
+    print(f"  writing the run      {own:6.2f} s, {sum(growth):.2f} GiB more")
     for name in ("report.html", "results.csv", "run.arrow"):
         print(f"  {name:20} {(folder / name).stat().st_size / 1e6:6.1f} MB")
+
+
+def reset_peak() -> float:
+    """Start the peak of resident memory again from its present size, and return that (Linux)."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return gibibytes("VmRSS")
 
 
 def gibibytes(field: str) -> float:

@@ -67,7 +67,8 @@ def rank(
 ) -> Results:
     """Triage the run's prepared embeddings with its options. A `threshold` replaces their cut."""
     triage = detector.triage(batch, **run.options)
-    relevance, unknown = triage.relevance.cpu().numpy(), triage.unknown.cpu().numpy()
+    relevance, named = triage.relevance.cpu().numpy(), named_classes(detector, batch)
+    unknown = triage.unknown.cpu().numpy() & (named < 0)  # what the operator named is known
     by_relevance = np.argsort(-relevance, kind="stable")
     rows = by_relevance[_firsts(run.picture[by_relevance])]
     relevance, unknown, event = relevance[rows], unknown[rows], run.event[rows]
@@ -98,7 +99,7 @@ def rank(
         cluster=triage.cluster.cpu().numpy()[rows],
         nearest_class=triage.class_index.cpu().numpy()[rows] % len(classes),
         answer=detector.answers(batch).cpu().numpy()[rows],
-        answer_class=named_classes(detector, batch)[rows] % len(classes),
+        answer_class=named[rows] % len(classes),
         leads=leads[order],
         classes=classes,
         threshold=threshold,

@@ -1,6 +1,7 @@
 import csv
+import shutil
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from PIL import Image
 
 from relevance_gpu.data.records import Embedded, Item
 from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.report import layout
 from relevance_gpu.report.examples import choose_examples
 from relevance_gpu.report.run import write_run
 from relevance_gpu.review.session import Session
@@ -87,12 +89,20 @@ def photographs(tmp_path_factory):
     )
 
 
-@pytest.fixture
-def site(photographs, tmp_path):
-    site = Site(*photographs, tmp_path / "project" / "model", tmp_path / "project" / "run")
+@pytest.fixture(scope="session")
+def template(photographs, tmp_path_factory):
+    project = tmp_path_factory.mktemp("project")
+    site = Site(*photographs, project / "model", project / "run")
     site.fit()
     site.triage()
     return site
+
+
+@pytest.fixture
+def site(template, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout, "_LANDMARKS", 5)  # too few for t-SNE, the slowest step here
+    project = shutil.copytree(template.run.parent, tmp_path / "project")
+    return replace(template, model=project / "model", run=project / "run")
 
 
 @pytest.fixture

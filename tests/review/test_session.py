@@ -71,14 +71,19 @@ def test_undo_leaves_another_days_answers_alone(site, begin):
     assert site.saved_answers() == {0: 1}
 
 
-def test_a_named_class_is_known_and_has_examples(site, begin):
+def test_a_named_class_stops_raising_alerts(site, begin):
+    begin().name_class("tank", np.arange(30), True)
+    tanks = [row["bucket"] for row in site.results() if row["id"].startswith("tank/")]
+    assert tanks == ["ID_R"] * 30
+
+
+def test_a_named_class_is_saved_with_examples(site, begin):
     session = begin()
     session.name_class(" tank ", np.arange(30), True)
     detector = RelevanceDetector.load(site.model)
     assert "tank" in detector.relevant
     tanks = [row for row in site.results() if row["id"].startswith("tank/")]
     assert {row["answer_class"] for row in tanks} == {"tank"}
-    assert sum(row["bucket"] == "ID_R" for row in tanks) >= 27
     examples = [e for e in session.viewer.examples if e["label"] == "tank"]
     assert examples and all(e["id"].startswith("tank/") and e["src"] for e in examples)
 
@@ -189,6 +194,7 @@ def test_a_newer_triage_is_not_overwritten(site, begin):
 
 
 def test_a_moved_model_is_asked_for(site, begin):
+    site.triage()
     site.model = site.model.rename(site.model.with_name("moved"))
     with pytest.raises(InputError, match="--detector"):
         begin()
@@ -206,6 +212,7 @@ def test_a_copied_project_answers_into_its_own_model(site, tmp_path):
 
 
 def test_a_run_moved_alone_still_finds_its_model(site, begin, tmp_path):
+    site.triage()
     site.run = site.run.rename(tmp_path / "elsewhere")
     begin().answer([0], True)
     assert site.saved_answers() == {0: 1}
