@@ -27,7 +27,7 @@ from relevance_gpu.tensors import fingerprints
 NOTES_FILE = "review.json"
 """What belongs to this run and not to the model: the threshold, if moved, and the audit."""
 _NOTES_FORMAT = 1
-_REVISIONS_KEPT = 16
+_RANKINGS_KEPT = 8
 _EXAMPLES_FROM = 256
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Session:
             self._table = ResultsTable(self.run)
             self._batch = self.detector.prepare(self.run.embeddings)
             self.revision = -1
-            self._revisions: dict[int, Results] = {}
+            self._shown: dict[int, Results] = {}
             self._rank()  # also mends results.csv, if the last review was killed before writing it
             self.map = Map(self.run, self.detector, self.results)
         except BaseException:
@@ -60,15 +60,18 @@ class Session:
     def detector(self) -> RelevanceDetector:
         return self.model.detector
 
-    @property
-    def results(self) -> Results:
-        return self._revisions[self.revision]
+    def keep_ranking(self) -> int:
+        """Keep the present ranking, which a page is about to show, and return its revision."""
+        self._shown[self.revision] = self.results
+        if len(self._shown) > _RANKINGS_KEPT:
+            del self._shown[min(self._shown)]
+        return self.revision
 
     def members(self, revision: int, bucket: int, key: int) -> np.ndarray:
         """A group's rows as a page showed it; quick answers may have overtaken that ranking."""
-        if revision not in self._revisions:
+        if revision not in self._shown:
             raise InputError("The ranking has changed since that was shown. Look again.")
-        shown = self._revisions[revision]
+        shown = self._shown[revision]
         return shown.row[shown.leads & (shown.bucket == bucket) & (shown.group == key)]
 
     def suggest(self, count: int) -> np.ndarray:
@@ -81,10 +84,8 @@ class Session:
 
     def answer(self, rows: Sequence[int] | np.ndarray, relevant: bool) -> str:
         """Yes is about the tiles and frames that were shown; no is about their whole events."""
-        shown = np.asarray(rows, np.int64)
-        meant = (
-            shown if relevant else np.flatnonzero(np.isin(self.run.event, self.run.event[shown]))
-        )
+        shown, event = np.asarray(rows, np.int64), self.run.event
+        meant = shown if relevant else np.flatnonzero(np.isin(event, event[shown]))
         meant = meant[self._answers[meant] != relevant]
         if not len(meant):
             return "That was already the answer."
@@ -154,15 +155,13 @@ class Session:
 
     def _rank(self) -> None:
         self._batch = self.detector.prepare(self._batch)  # it stays, unless the model was reloaded
-        results = rank(self.run, self.detector, self._batch, self.threshold)
+        self.results = rank(self.run, self.detector, self._batch, self.threshold)
         self._answers = self.detector.answers(self._batch).cpu().numpy()
         self.revision += 1
-        self._revisions[self.revision] = results
-        self._revisions.pop(self.revision - _REVISIONS_KEPT, None)
-        self.viewer = Viewer(self.folder, self.run, self.detector, results)
+        self.viewer = Viewer(self.folder, self.run, self.detector, self.results)
         self._require_same_run()
         with atomic_write(self.folder / RESULTS_FILE) as path:
-            self._table.write(path, results)
+            self._table.write(path, self.results)
 
     def _require_same_run(self) -> None:
         if stamp(self.folder / RUN_FILE) != self._run_stamp:

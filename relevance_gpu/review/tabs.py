@@ -37,7 +37,7 @@ class Tabs:
             "page": 0,
             "pages": 1,
             **content,
-            "revision": session.revision,
+            "revision": session.keep_ranking(),
             "moved": session.threshold is not None,
             "answered": int((results.leads & (results.answer != UNANSWERED)).sum()),
             "audit": audit and asdict(audit.estimate(results.answer[self._entries(audit.rows)])),
