@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 from relevance_gpu import RelevanceDetector
 
 Figures = dict[str, float]
-BACKGROUND_IMAGES = 4000
 
 
 def threshold(episode: Episode) -> Figures:
@@ -104,30 +103,26 @@ def needle(episode: Episode) -> Figures:
 
 
 def unlike(episode: Episode) -> Figures:
-    """The group's AP alone, and with another group relevant too, whose images are not scored."""
-    data = episode.data
+    """Average precision for two groups at once, against the mean of each one's alone."""
+    data, test = episode.data, episode.test
     names = [name for name, group in data.groups.items() if group != episode.group]
-    other = data.groups[episode.rng.choice(names)]
-    both = replace(episode, known=[*episode.known, *episode.rng.choice(other, 2, replace=False)])
-    batch, scored = data.points[episode.test], ~data.among(other)[episode.test]
-    flat = RelevanceDetector().fit(data.points[both.train])
-    scores = {
-        "alone": episode.fit(RelevanceDetector()).triage(batch).relevance,
-        "with another group": both.fit(RelevanceDetector()).triage(batch).relevance,
-        "both in one folder": flat.triage(batch).relevance,
+    group = data.groups[episode.rng.choice(names)]
+    other = replace(episode, group=group, known=episode.rng.choice(group, 2, False).tolist())
+    both = replace(episode, group=episode.group + group, known=episode.known + other.known)
+
+    def precision(task: Episode, detector: RelevanceDetector) -> float:
+        return task.ranking(detector.triage(data.points[test]).relevance, test)[1]
+
+    return {
+        "each alone": np.mean([precision(e, e.fit(RelevanceDetector())) for e in (episode, other)]),
+        "both": precision(both, both.fit(RelevanceDetector())),
+        "both, in one folder": precision(both, RelevanceDetector().fit(data.points[both.train])),
     }
-    figures = {}
-    for name, values in scores.items():
-        figures[f"{name}: AUROC"], figures[f"{name}: AP"] = episode.ranking(
-            values[scored], episode.test[scored]
-        )
-    return figures
 
 
 def _background(episode: Episode) -> Tensor:
     """Training images of every class, relevant ones among them, but not the known examples."""
-    rows = np.flatnonzero(episode.data.train & ~episode.train)
-    return episode.data.points[episode.rng.permutation(rows)[:BACKGROUND_IMAGES]]
+    return episode.data.points[episode.data.train & ~episode.train]
 
 
 STUDIES = {f.__name__: f for f in (threshold, convoy, independent, feedback, needle, unlike)}

@@ -1,12 +1,18 @@
 """Small tensor operations that every stage needs."""
 
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from relevance_gpu.errors import InputError
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def as_points(values: Any, name: str, dimension: int | None = None) -> Tensor:
@@ -81,3 +87,21 @@ def distinct(points: Tensor) -> Tensor:
     first = torch.ones_like(keys, dtype=torch.bool)
     first[1:] = keys[1:] != keys[:-1]
     return order[first].sort().values
+
+
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """0 up to `low`, 1 from `high`, and linear between."""
+    return ((values - low) / (high - low)).clamp(0, 1)
+
+
+def full_precision(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorate `function` to ignore a caller's autocast, which is meant for the encoder."""
+
+    @wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with ExitStack() as stack:
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                stack.enter_context(torch.autocast(device, enabled=False))
+            return function(*args, **kwargs)
+
+    return wrapped

@@ -18,11 +18,11 @@ from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.neighbours import search_backend
 from relevance_gpu.reduce import umap_backend
 from relevance_gpu.relevance.by_distance import DistanceScorer
-from relevance_gpu.relevance.by_scene import SCENE_IMAGES, SceneScorer
+from relevance_gpu.relevance.by_scene import STORED_IMAGES, SceneScorer
 from relevance_gpu.relevance.feedback import most_informative
 from relevance_gpu.relevance.knowledge import BatchScorer, Knowledge
 from relevance_gpu.relevance.settings import PRESETS, Settings, require_count, require_share
-from relevance_gpu.tensors import as_points, distinct, fingerprints, sample
+from relevance_gpu.tensors import as_points, distinct, fingerprints, full_precision, sample
 
 FORMAT = ("relevance-gpu model", 1)
 _TENSORS = ("known", "known_labels", "background", "negatives", "prompts", "feedback", "replies")
@@ -131,7 +131,7 @@ class RelevanceDetector(nn.Module):
         self.classes, self.relevant = classes, sorted(set(relevant))
         self.known = known.clone()
         self.known_labels = torch.tensor([numbers[n] for n in names]).to(known.device, torch.int64)
-        self.background = sample(extras["background"], SCENE_IMAGES, self.seed)
+        self.background = sample(extras["background"], STORED_IMAGES, self.seed)
         self.negatives, self.prompts = extras["negatives"], extras["prompts"]
         self.feedback, self.replies = self.known[:0], self.known_labels[:0].bool()
         self._history, self._fit = [], object()
@@ -149,6 +149,7 @@ class RelevanceDetector(nn.Module):
             return batch
         return Prepared(self._points(batch.points, "batch"), batch.device, self._fit)
 
+    @full_precision
     def triage(
         self,
         batch: Any,
@@ -218,6 +219,7 @@ class RelevanceDetector(nn.Module):
             require_share(false_alarm_rate, "false_alarm_rate", ends=False)
             require_negatives(len(self.negatives), false_alarm_rate)
 
+    @full_precision
     def suggest(self, batch: Any, count: int) -> Tensor:
         """The rows to ask a person about next: at most `count`, none of them answered yet."""
         require_count(count, "count", least=0)

@@ -17,16 +17,18 @@ from relevance_gpu.relevance.prompts import prompt_logits
 from relevance_gpu.relevance.prototypes import class_means, relevant_examples
 from relevance_gpu.relevance.scene import CROWD, Placed, Scene
 from relevance_gpu.relevance.settings import Settings
-from relevance_gpu.relevance.usual import usual_view
-from relevance_gpu.tensors import distinct, place_in_group, sample, unit
+from relevance_gpu.relevance.usual import is_usual, usual_centre
+from relevance_gpu.tensors import distinct, place_in_group, ramp, sample, unit
 
-SCENE_IMAGES = 4096
-"""The most that the scene takes from each of: the known images, the stored ones, the batch."""
+STORED_IMAGES = 8192
+"""The most that the scene takes from the background and the negatives."""
+_SCENE_IMAGES = 4096  # the most that it takes from the batch, and from the known images
 _MIN_PER_CLASS = 16
 _MAX_PER_ADDED_CLASS = 256
 _MAX_TAUGHT = 1024
-_LONE_BAR = -0.1
-_FEATURE_SMOOTHING = 0.7
+_LONE_BAR = -0.4
+_EXAMPLE_SHARE = 0.015  # of the images that shape the projection
+_FEATURE_SMOOTHING = 0.6
 _TRUST = (100, 400)  # over these counts of usual images, the scene takes over from plain cosines
 _IMAGES_PER_CLASS = 5  # what an irrelevant known class adds to that count
 
@@ -40,23 +42,24 @@ class SceneScorer:
         self.batch, self.settings, self.seed, self.independent = batch, settings, seed, independent
         known, labels = knowledge.known[: knowledge.fitted], knowledge.labels[: knowledge.fitted]
         classes = len(labels.unique())
-        limit = max(_MIN_PER_CLASS, SCENE_IMAGES // max(classes, 1))
+        limit = max(_MIN_PER_CLASS, _SCENE_IMAGES // max(classes, 1))
         rows = place_in_group(labels, seed) < limit
         known, self.labels = known[rows], labels[rows]
-        self.scene = self._build(known, knowledge)
+        self.scene, self.convoy = self._build(known, knowledge)
         self.placed = self.scene.place(batch)
 
     def scores(self, knowledge: Knowledge) -> Scores:
         novelty, unknown, nearest_class = self._novelty(knowledge)
-        taught, answers = self._taught(knowledge)
-        everyone = [(self.batch, self.placed)]
-        if len(taught):
-            everyone.append((taught, self.scene.place(taught)))
-        logits = self._prior(knowledge, everyone)
-        if len(taught):
-            features = self._features(everyone[1][1])
-            logits[0] += correction(self.features(), features, logits[1], answers, self.seed)
-        return Scores(logits[0].sigmoid(), novelty, unknown, nearest_class)
+        pins, taught, answers = self._taught(knowledge)
+        if len(taught) == 0:
+            (logits,) = self._prior(knowledge, [(self.batch, self.placed)])
+        else:
+            points = torch.cat([pins, taught])
+            placed = self.scene.place(points)
+            logits, prior = self._prior(knowledge, [(self.batch, self.placed), (points, placed)])
+            targets = torch.cat([prior[: len(pins)].sigmoid(), answers])
+            logits += correction(self.features(), self._features(placed), prior, targets, self.seed)
+        return Scores(logits.sigmoid(), novelty, unknown, nearest_class)
 
     def clusters(self) -> Tensor:
         return self._clusters
@@ -79,31 +82,37 @@ class SceneScorer:
         return self.scene.diffuse(self.scene.nodes.features, _FEATURE_SMOOTHING)
 
     def _features(self, placed: Placed) -> Tensor:
-        return placed.blend(placed.features, self._node_features, _FEATURE_SMOOTHING)
+        return normalize(placed.blend(placed.features, self._node_features, _FEATURE_SMOOTHING))
 
-    def _build(self, known: Tensor, knowledge: Knowledge) -> Scene:
+    def _build(self, known: Tensor, knowledge: Knowledge) -> tuple[Scene, Tensor]:
         matters = knowledge.relevant[self.labels]
         stored = torch.cat([knowledge.background, knowledge.negatives])
-        stored = sample(stored, SCENE_IMAGES, self.seed)
-        batch = self.batch[:0] if self.independent else sample(self.batch, SCENE_IMAGES, self.seed)
+        stored = sample(stored, STORED_IMAGES, self.seed)
+        batch = self.batch[:0] if self.independent else sample(self.batch, _SCENE_IMAGES, self.seed)
         others = torch.cat([stored, batch])
         rows = distinct(others)
         stored, batch = others[rows[rows < len(stored)]], others[rows[rows >= len(stored)]]
-        prototypes = class_means(known[matters], self.labels[matters])
-        typical = _typical(unit(known[matters]), prototypes)
-        outside = torch.cat([known[~matters], stored])
-        centre, usual = usual_view(unit(outside), unit(batch), prototypes, typical)
-        usual = torch.cat([~matters, usual[len(outside) - len(stored) :]])
-        return Scene(known, torch.cat([stored, batch]), centre, usual, self.seed)
+        others, examples = torch.cat([stored, batch]), unit(known[matters])
+        prototypes = class_means(examples, self.labels[matters])
+        outside = torch.cat([class_means(known[~matters], self.labels[~matters]), unit(stored)])
+        centre, convoy = usual_centre(outside, unit(batch), examples, prototypes)
+        # A crowd of relevant images would bend the projection round itself, away from its kin.
+        counts = torch.cat([matters.new_ones(len(stored)), ~convoy.expand(len(batch))])
+        usual = torch.cat([~matters, is_usual(unit(others), prototypes, centre) & counts])
+        quota = _EXAMPLE_SHARE * counts.sum() / max(len(prototypes), 1)
+        shaping = torch.cat([~matters | (place_in_group(self.labels, self.seed) < quota), counts])
+        return Scene(known, others, centre, usual, shaping, self.seed), convoy
 
     def _prior(self, knowledge: Knowledge, everyone: list[tuple[Tensor, Placed]]) -> list[Tensor]:
         """Log-odds for each set of images, from the examples and the prompts."""
         scene = self.scene
         logits = [points.new_full((len(points),), -torch.inf) for points, _ in everyone]
         if examples := relevant_examples(knowledge, scene.centre, self.seed):
-            affinity = Affinity(scene, examples)
+            affinity = Affinity(scene, examples, self.convoy)
             cues = [affinity.cues(*images) for images in everyone]
-            order, level = affinity.nodes.unbind(1) if self.independent else cues[0][:2]
+            order, level = (
+                affinity.order_and_level(affinity.nodes) if self.independent else cues[0][:2]
+            )
             calibration = Calibration(order, level, self._trust())
             logits = [calibration.logits(order, plain) for order, _, plain in cues]
         if len(knowledge.prompts):
@@ -111,21 +120,21 @@ class SceneScorer:
             logits = list(map(torch.maximum, logits, words))
         return logits
 
-    def _taught(self, knowledge: Knowledge) -> tuple[Tensor, Tensor]:
-        """Images with a yes or no: feedback and, once anything is a no, the known ones too."""
+    def _taught(self, knowledge: Knowledge) -> tuple[Tensor, Tensor, Tensor]:
+        """The relevant examples, then the other images that have an answer, and those answers.
+
+        The examples made the prior, so they only pin it in place against a nearby no.
+        """
         matters = knowledge.relevant[knowledge.labels]
         no = torch.cat([knowledge.known[~matters], knowledge.negatives])
-        if len(no) + len(knowledge.feedback) == 0:
-            return no, knowledge.answers
-        yes, no = (sample(p, _MAX_TAUGHT, self.seed) for p in (knowledge.known[matters], no))
-        answers = torch.arange(len(yes) + len(no), device=no.device) < len(yes)
-        return torch.cat([yes, no, knowledge.feedback]), torch.cat([answers, knowledge.answers])
+        pins, no = (sample(p, _MAX_TAUGHT, self.seed) for p in (knowledge.known[matters], no))
+        answers = torch.cat([knowledge.answers.new_zeros(len(no)), knowledge.answers])
+        return pins, torch.cat([no, knowledge.feedback]), answers
 
     def _trust(self) -> Tensor:
         known, others = self.scene.usual.tensor_split([self.scene.known_count])
         count = others.sum() + _IMAGES_PER_CLASS * len(self.labels[known].unique())
-        low, high = _TRUST
-        return ((count - low) / (high - low)).clamp(0, 1)
+        return ramp(count, *_TRUST)
 
     def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor, Tensor]:
         """Novelty, which images are unknown, and each image's nearest class."""
@@ -144,17 +153,9 @@ class SceneScorer:
             k = int((knowledge.labels.bincount().median() - 1).clamp(1, CROWD))
             novelty, held_out = contrast(scene, placed, nodes, k)
             held_out = held_out[labels.bincount()[self.labels] > 1]
-            # With no class of two images there is nothing to hold out: known is then whatever is
-            # nearer to a known image than to the unlabelled ones, by a clear margin.
+            # With no class of two images there is nothing to hold out, and the bar is fixed.
             unknown = novelty > (keep_threshold(held_out, keep) if len(held_out) else _LONE_BAR)
         else:
             known = knowledge.known, knowledge.labels
             novelty, unknown = detect(SCORERS[name], *known, self.batch, keep, self.seed)
         return novelty, unknown, labels[placed.nearest_known]
-
-
-def _typical(examples: Tensor, prototypes: Tensor) -> Tensor:
-    """The median cosine of an example to its nearest prototype."""
-    if len(examples) == 0:
-        return examples.new_ones(())
-    return (examples @ normalize(prototypes, dim=1).T).amax(1).median()

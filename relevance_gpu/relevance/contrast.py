@@ -13,18 +13,21 @@ from torch import Tensor
 from relevance_gpu.relevance.links import others_like
 from relevance_gpu.relevance.scene import CROWD, Placed, Scene
 
-_CROWD_WEIGHT = 1.0
-_SMOOTHING = 0.5
+_CROWD_WEIGHT = 0.5  # at 1, the first image of a new class would pass for known
+_FULL_CROWD = 100  # with fewer unlabelled images, their weight is less
+_SMOOTHING = 0.3
 
 
 def contrast(scene: Scene, placed: Placed, nodes: Placed, k: int) -> tuple[Tensor, Tensor]:
     """Novelty of the `placed` images, and of the scene's known `nodes`.
 
-    It is the mean cosine to the nearest unlabelled images less that to the `k` nearest known ones,
-    smoothed over the scene. A known node leaves itself out, so its novelty is a held-out one.
+    It is half the mean cosine to the nearest unlabelled images, less the mean cosine to the `k`
+    nearest known ones, smoothed over the scene. A known node leaves itself out, so its novelty is
+    a held-out one.
     """
+    weight = _CROWD_WEIGHT * min(1, (len(scene.points) - scene.known_count) / _FULL_CROWD)
     own, of_nodes = (
-        _CROWD_WEIGHT * images.to_others[:, None] - images.to_known[:, :k].mean(1, keepdim=True)
+        weight * images.to_others[:, None] - images.to_known[:, :k].mean(1, keepdim=True)
         for images in (placed, nodes)
     )
     of_nodes = scene.diffuse(of_nodes, _SMOOTHING)

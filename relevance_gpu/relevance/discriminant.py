@@ -19,7 +19,7 @@ def discriminant(points: Tensor, local_means: Tensor) -> Tensor:
     """
     features = normalize(points @ _fisher(points, local_means), dim=1)
     if len(points):
-        local_means = Links.of(*others_like(features, features)).average(points)
+        local_means = Links.of(*others_like(features, features)).blend(points, points, 1)
     return _fisher(points, local_means)
 
 

@@ -7,11 +7,11 @@ from relevance_gpu.neighbours import tile_rows
 from relevance_gpu.tensors import sample
 
 _WIDTH = 0.3  # of the kernel, in cosine
-_AMPLITUDE = 9.0  # prior variance of a correction, in logits²
+_AMPLITUDE = 25.0  # prior variance of a correction, in logits²
 _MAX_LANDMARKS = 256
 _NEWTON_STEPS = 12
 _CANDIDATES = 1024
-_DOUBT = 0.5
+_ANSWER_NOISE = 4.0  # the variance, in logits², with which one answer measures its image
 
 
 def kernel(a: Tensor, b: Tensor) -> Tensor:
@@ -61,34 +61,25 @@ def most_informative(
 ) -> Tensor:
     """Up to `count` unanswered rows whose answers would settle most doubt about the others.
 
-    Greedily: the row that removes most posterior variance, weighted by how much each row matters.
+    Greedily: the row that removes most posterior variance, summed over the rows by their doubt.
+    A priority sample (Duffield et al., 2007) stands in for the batch.
     """
     open_rows = (~answered).nonzero()[:, 0]
-    doubt = relevance * (1 - relevance) ** _DOUBT + 1e-6
-    generator = torch.Generator().manual_seed(seed)
-    noise = torch.empty(len(open_rows)).exponential_(generator=generator).to(doubt.device)
-    rows = open_rows[(noise / doubt[open_rows]).argsort(stable=True)]  # drawn by doubt
-    rows, spare = rows[:_CANDIDATES], rows[_CANDIDATES:count]
-    share = (
-        doubt[rows]
-        / (1 - (-doubt[rows] * (noise / doubt[open_rows]).sort().values[len(rows) - 1]).exp())
-        if len(rows)
-        else doubt[rows]
-    )
+    doubt = (relevance * (1 - relevance).sqrt())[open_rows] + 1e-6  # a likely yes matters more
+    draws = 1 - torch.rand(len(doubt), generator=torch.Generator().manual_seed(seed))
+    priority, order = (doubt / draws.to(doubt.device)).sort(descending=True, stable=True)
+    rows, spare = open_rows[order[:_CANDIDATES]], open_rows[order[_CANDIDATES:count]]
+    share = doubt[order[:_CANDIDATES]].clamp_min(priority[_CANDIDATES : _CANDIDATES + 1].sum())
+
     candidates, asked = features[rows], sample(features[answered], _MAX_LANDMARKS, seed)
     between, among = kernel(candidates, asked), kernel(asked, asked)
-    among.diagonal().add_(_NOISE)
+    among.diagonal().add_(_ANSWER_NOISE)
     covariance = kernel(candidates, candidates) - between @ torch.linalg.solve(among, between.T)
-    taken = torch.zeros_like(rows, dtype=torch.bool)
-    chosen = [rows[:0]]
+    taken, chosen = torch.zeros_like(rows, dtype=torch.bool), []
     for _ in range(min(count, len(rows))):
-        variance = covariance.diagonal() + _NOISE
-        gain = (covariance.square() @ share / variance).masked_fill(taken, -1)
-        best = gain.argmax(0, keepdim=True)
+        variance = covariance.diagonal() + _ANSWER_NOISE
+        best = (covariance.square() @ share / variance).masked_fill(taken, -1).argmax(0, True)
         covariance = covariance - covariance[best].T @ covariance[best] / variance[best]
         taken[best] = True
         chosen.append(rows[best])
     return torch.cat([*chosen, spare])
-
-
-_NOISE = 4.0

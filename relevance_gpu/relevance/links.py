@@ -29,14 +29,11 @@ class Links:
         weights = strength[:, :-1] - strength[:, -1:]
         return Links(nodes[:, :-1].int(), weights / (weights.sum(1, keepdim=True) + _SLACK))
 
-    def average(self, values: Tensor) -> Tensor:
-        """The weighted sum [N, V] of the nodes' `values` [S, V]."""
-        return embedding_bag(self.nodes, values, per_sample_weights=self.weights, mode="sum")
-
-    def blend(self, own: Tensor, values: Tensor, strength: float) -> Tensor:
-        """Move `own` [N, V] a share `strength` of the way to the neighbours' `values`."""
+    def blend(self, own: Tensor, values: Tensor, strength: float | Tensor) -> Tensor:
+        """Move `own` [N, V] a share `strength` of the way to its neighbours' `values` [S, V]."""
         kept = 1 - strength * self.weights.sum(1, keepdim=True)
-        return kept * own + strength * self.average(values)
+        near = embedding_bag(self.nodes, values, per_sample_weights=self.weights, mode="sum")
+        return kept * own + strength * near
 
 
 def others_like(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:

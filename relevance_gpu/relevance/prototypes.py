@@ -11,8 +11,8 @@ from relevance_gpu.tensors import group_means, place_in_group, unit
 _MAX_EXAMPLES = 512
 _MAX_SPLITS = 3
 _MIN_SHARE = 0.15
-_UNRELATED = 0.1
-_COHERENT = 0.2
+_COHERENT = 0.05  # the least mean cosine within a half
+_UNRELATED = 0.3  # the most between the halves, as a share of that within
 
 
 def class_means(points: Tensor, labels: Tensor) -> Tensor:

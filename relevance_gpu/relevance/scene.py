@@ -43,17 +43,22 @@ class Scene:
     Args:
         centre: The usual image, from which all directions are taken.
         usual: Which nodes [S] do not look relevant.
+        shaping: Which nodes [S] the projection is learnt from.
     """
 
     def __init__(
-        self, known: Tensor, others: Tensor, centre: Tensor, usual: Tensor, seed: int
+        self,
+        known: Tensor,
+        others: Tensor,
+        centre: Tensor,
+        usual: Tensor,
+        shaping: Tensor,
+        seed: int,
     ) -> None:
         self.centre, self.usual, self.known_count = centre, usual, len(known)
         self.points = self.centred(torch.cat([known, others]))  # [S, D]
         found = self._search(self.points)
-        # The relevant examples would bend the projection round themselves, away from their kin.
-        shaping = usual | (torch.arange(len(usual), device=usual.device) >= len(known))
-        local_means = found[0].average(self.points)
+        local_means = found[0].blend(self.points, self.points, 1)
         self.projection = discriminant(self.points[shaping], local_means[shaping])  # [D, M]
         anchors = self.project(self.points[usual])
         if len(anchors) == 0:
@@ -77,7 +82,7 @@ class Scene:
         parts = [self._place(tile, *self._search(tile)) for tile in self.tiles(embeddings)]
         return Placed(*(torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Placed)))
 
-    def diffuse(self, values: Tensor, strength: float) -> Tensor:
+    def diffuse(self, values: Tensor, strength: float | Tensor) -> Tensor:
         """Spread the nodes' `values` [S, V] along their links."""
         spread = values = values.contiguous()
         for _ in range(_STEPS):

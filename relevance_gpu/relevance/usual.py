@@ -4,48 +4,73 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from relevance_gpu.tensors import ramp
+
 _SUSPECT = 0.25  # the centred cosine to a relevant class above which an image is not usual
-_ORIGIN_WEIGHT = 3.0  # in images: keeps a tiny batch from being its own centre
-_CONVOY = (0.4, 0.7)  # over these shares of suspects, the batch loses its say
 _ROUNDS = 3
+_SMALL_BATCH = (5, 15)  # over these sizes a batch gains its say in the centre
+_LEANING = (0.14, 0.22)  # it loses it over this share of the way from outside to a prototype,
+_LOOKALIKES = (0.2, 0.35)  # or, with nothing outside it, over this share of look-alikes
 
 
-def usual_view(
-    stored: Tensor, batch: Tensor, prototypes: Tensor, typical: Tensor
+def usual_centre(
+    outside: Tensor, batch: Tensor, examples: Tensor, prototypes: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The centre [D], and which rows of `stored`, then `batch`, are usual. All have length 1.
+    """The mean [D] of the images that do not look relevant, and whether the batch is a convoy.
 
-    The centre is the mean of the images that do not look relevant. A batch that is mostly relevant
-    would drag the first estimate onto itself and hide, so it is first judged from outside: against
-    the `stored` images or, without any, by how much of it is as close to a prototype as `typical`
-    [P] says that half of the examples are.
+    A batch that is mostly relevant would drag that mean onto itself and hide. So it is first judged
+    from `outside`, and the more it looks like a convoy, the less it counts.
+
+    Args:
+        outside: Stored unlabelled images, and the mean of each irrelevant class.
+        examples: The relevant images, whose class means are `prototypes`. All images have length 1.
     """
-    if len(stored):
-        outside = _settle(stored, prototypes)
-        halfway = (outside + _mean(batch)) / 2
-        suspects = _suspect(batch, prototypes, halfway).float()
-    else:
-        outside = batch.new_zeros(batch.shape[1])
-        suspects = 2.0 * (batch @ normalize(prototypes, dim=1).T >= typical).any(1)
-    low, high = _CONVOY
-    doubt = ((suspects.sum() / max(len(batch), 1) - low) / (high - low)).clamp(0, 1)
-    points = torch.cat([stored, batch])
-    centre = torch.lerp(_settle(points, prototypes), outside, doubt)
-    return centre, ~_suspect(points, prototypes, centre)
+    before = _settle(outside, prototypes) if len(outside) else batch.new_zeros(batch.shape[1])
+    convoy = batch.new_zeros(())
+    if len(batch) and len(prototypes):
+        if len(outside):
+            convoy = _leaning(batch.mean(0), prototypes, before)
+        else:
+            convoy = _lookalikes(batch, examples, prototypes)
+    say = (1 - convoy) * ramp(batch.new_tensor(len(batch)), *_SMALL_BATCH)
+    return torch.lerp(before, _settle(torch.cat([outside, batch]), prototypes), say), convoy > 0.5
+
+
+def is_usual(points: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:
+    cosines = normalize(points - centre, dim=1) @ normalize(prototypes - centre, dim=1).T
+    return pad(cosines, (0, 1)).amax(1) <= _SUSPECT
 
 
 def _settle(points: Tensor, prototypes: Tensor) -> Tensor:
-    centre = _mean(points)
+    """The mean of the usual points, with the relevant classes together as one more.
+
+    That one keeps an unrelated image at cosine 0 to them even when there are only a few points.
+    """
+    relevant = prototypes.sum(0) / max(len(prototypes), 1)
+    centre = (points.sum(0) + relevant) / (len(points) + 1)
     for _ in range(_ROUNDS):
-        centre = _mean(points, ~_suspect(points, prototypes, centre))
+        usual = is_usual(points, prototypes, centre).float()
+        moved = (usual @ points + relevant) / (usual.sum() + 1)
+        centre = torch.where(usual.any(), moved, centre)
     return centre
 
 
-def _mean(points: Tensor, kept: Tensor | None = None) -> Tensor:
-    weights = points.new_ones(len(points)) if kept is None else kept.float()
-    return weights @ points / (weights.sum() + _ORIGIN_WEIGHT)
+def _leaning(mean: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:
+    """From how far `mean` lies towards a prototype, seen both from `centre` and from the origin.
+
+    The first view errs when `centre` comes from one narrow place, the second when the encoder puts
+    all images in a narrow cone.
+    """
+    axes = prototypes - centre
+    views = (
+        axes @ (mean - start) / (axes * (prototypes - start)).sum(1).clamp_min(1e-9)
+        for start in (centre, 0)
+    )
+    return ramp(torch.minimum(*views).max(), *_LEANING)
 
 
-def _suspect(points: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:
-    cosines = normalize(points - centre, dim=1) @ normalize(prototypes - centre, dim=1).T
-    return pad(cosines, (0, 1)).amax(1) > _SUSPECT
+def _lookalikes(batch: Tensor, examples: Tensor, prototypes: Tensor) -> Tensor:
+    """From the share of the batch that is as close to a prototype as the median example."""
+    axes = normalize(prototypes, dim=1).T
+    close = (batch @ axes).amax(1) >= (examples @ axes).amax(1).median()
+    return ramp(close.float().mean(), *_LOOKALIKES)
