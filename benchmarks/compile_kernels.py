@@ -58,7 +58,7 @@ def resources(kernel: CompiledKernel) -> tuple[int, int]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--dimensions", type=int, nargs="+", default=[3, 10, 16, 50, 384])
+    parser.add_argument("--dimensions", type=int, nargs="+", default=[3, 10, 384])
     variants = []
     for dimension in parser.parse_args().dimensions:
         if dimension <= FEW_DIMENSIONS:

@@ -79,7 +79,7 @@ def fastest_peer(batcher: Batcher, case: Case, diameter: float) -> tuple[str, So
     on_gpu = device.type == "cuda"
     sample = np.random.default_rng(0).permutation(pairs)[: 4096 if on_gpu else 32]
     trials, expected = [], None
-    for name, solver in annealing_solvers(device, diameter).items():
+    for name, solver in annealing_solvers(device, case.dimension, diameter).items():
         try:
             found = batcher.costs(solver, pairs[-4:], 2**22)  # compiles; none is a self term
         except Exception as error:  # a peer that cannot run here is named, and left out

@@ -62,13 +62,14 @@ def all_pairs(queries: int, count: int) -> NDArray:
     return np.concatenate([np.arange(count).repeat(2).reshape(-1, 2), cross])
 
 
-def annealing_solvers(device: torch.device, diameter: float) -> dict[str, Solver]:
+def annealing_solvers(device: torch.device, dimension: int, diameter: float) -> dict[str, Solver]:
     """The installed peers that follow GeomLoss's schedule."""
     from geomloss import SamplesLoss
 
     settings = {"blur": BLUR, "scaling": SCALING, "diameter": diameter, "debias": False}
     solvers: dict[str, Solver] = {"GeomLoss dense": SamplesLoss(backend="tensorized", **settings)}
-    if find_spec("pykeops"):
+    # On a CPU in hundreds of dimensions, KeOps takes minutes just to lose its trial.
+    if find_spec("pykeops") and (device.type == "cuda" or dimension < 100):
         solvers["GeomLoss KeOps"] = SamplesLoss(backend="online", **settings)
     if device.type == "cuda" and find_spec("flash_sinkhorn"):
         from flash_sinkhorn import SamplesLoss as FlashLoss
