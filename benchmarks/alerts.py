@@ -32,6 +32,17 @@ def threshold(episode: Episode) -> Figures:
     }
 
 
+def false_alarms(episode: Episode) -> Figures:
+    """The rate reached when 200 of the irrelevant test images serve as the negatives."""
+    points, rows = episode.data.points, episode.rng.permutation(episode.test)[:4000]
+    negatives = rows[~episode.relevant[rows]][:200]
+    rows = np.setdiff1d(rows, negatives)
+    detector = episode.fit(RelevanceDetector(), negatives=points[negatives])
+    batch, irrelevant = detector.prepare(points[rows]), ~episode.relevant[rows]
+    results = {rate: detector.triage(batch, false_alarm_rate=rate) for rate in (0.01, 0.05)}
+    return {f"asked for {r}": results[r].relevant[irrelevant].float().mean() for r in results}
+
+
 def convoy(episode: Episode) -> Figures:
     """Recall on the unknown relevant images, in the mixed batch and with nothing else there."""
     data, test = episode.data, episode.test
@@ -125,7 +136,9 @@ def _background(episode: Episode) -> Tensor:
     return episode.data.points[episode.data.train & ~episode.train]
 
 
-STUDIES = {f.__name__: f for f in (threshold, convoy, independent, feedback, needle, unlike)}
+STUDIES = {
+    f.__name__: f for f in (threshold, false_alarms, convoy, independent, feedback, needle, unlike)
+}
 
 if __name__ == "__main__":
     options = parser(__doc__, repeats=1)

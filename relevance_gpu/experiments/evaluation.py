@@ -147,7 +147,7 @@ class Evaluation:
         with figures.new_figure() as (by_known, axes):
             figures.draw_bands(axes, curves)
             axes.set(xlabel="Relevant known classes", ylabel="AUROC on unknown classes")
-            axes.legend()
+            by_known.legend(loc="outside right upper")
         seed, device = self.detector.seed, torch.device("cpu")
         rows = shuffled(len(self.labels), seed, device)[:_SHOWN_IMAGES].sort().values.tolist()
         shown = self.test.take(rows)

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from relevance_gpu.cluster import cluster
 from relevance_gpu.novelty import SCORERS, detect, keep_threshold
 from relevance_gpu.relevance.affinity import Affinity
-from relevance_gpu.relevance.calibration import Calibration
+from relevance_gpu.relevance.calibration import Calibration, for_prevalence
 from relevance_gpu.relevance.contrast import contrast, with_added
 from relevance_gpu.relevance.feedback import correction
 from relevance_gpu.relevance.knowledge import Knowledge, Scores
@@ -110,9 +110,10 @@ class SceneScorer:
         if examples := relevant_examples(knowledge, scene.centre, self.seed):
             affinity = Affinity(scene, examples, self.convoy)
             cues = [affinity.cues(*images) for images in everyone]
-            order, level = (
-                affinity.order_and_level(affinity.nodes) if self.independent else cues[0][:2]
-            )
+            if self.independent:
+                order, level = affinity.order_and_level(affinity.nodes)
+            else:
+                order, level = cues[0][0], for_prevalence(cues[0][1])
             calibration = Calibration(order, level, self._trust())
             logits = [calibration.logits(order, plain) for order, _, plain in cues]
         if len(knowledge.prompts):

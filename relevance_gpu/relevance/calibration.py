@@ -7,6 +7,14 @@ _SLOPE = 10.0  # logits for a unit of level
 _KNOTS = 64
 _BEYOND = 0.5  # level for a unit of order, past the last knot
 _TILT = 0.02  # the same everywhere, so that equal levels do not erase the order
+_COMMON = 0.08  # the share of a batch from which relevant images count as common
+_LENIENCE, _MOST_LENIENCE = 0.2, 0.18
+
+
+def for_prevalence(level: Tensor) -> Tensor:
+    """A batch's levels, raised where many are relevant: a borderline image then likelier is too."""
+    common = ((level > 0).float().mean() / _COMMON).clamp_min(1)
+    return level + (_LENIENCE * common.log()).clamp_max(_MOST_LENIENCE)
 
 
 class Calibration:

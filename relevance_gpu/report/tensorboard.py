@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,7 +49,8 @@ def add_projector(
         side = (_SPRITE_SIZE, _SPRITE_SIZE)
         squares = [ImageOps.pad(thumbnail(item, _SPRITE_SIZE), side) for item in items]
         sprites = torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2) / 255
-    writer.add_embedding(embeddings.cpu(), rows, sprites, metadata_header=list(columns))
+    with redirect_stdout(None):  # it remarks on replacing an earlier run's points
+        writer.add_embedding(embeddings.cpu(), rows, sprites, metadata_header=list(columns))
 
 
 def _one_cell(value: object) -> str:
