@@ -12,8 +12,15 @@ _LENIENCE, _MOST_LENIENCE = 0.2, 0.18
 
 
 def for_prevalence(level: Tensor) -> Tensor:
-    """A batch's levels, raised where many are relevant: a borderline image then likelier is too."""
-    common = ((level > 0).float().mean() / _COMMON).clamp_min(1)
+    """A batch's levels, raised where many are relevant: a borderline image then likelier is too.
+
+    Where the relevant images stand well clear of the bar, lowering it would only add false alarms.
+    """
+    above = level > 0
+    near = above & (level < _MOST_LENIENCE)
+    common = (
+        torch.minimum(above.float().mean(), 3 * near.float().mean()).clamp_min(_COMMON) / _COMMON
+    )
     return level + (_LENIENCE * common.log()).clamp_max(_MOST_LENIENCE)
 
 
