@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.errors import InputError
-from relevance_gpu.neighbours import nearest
+from relevance_gpu.neighbours import nearest, tile_rows
 from relevance_gpu.tensors import as_points
 
 
@@ -33,7 +33,7 @@ class ProtectionMetrics:
 class Edges:
     """Each outlier's predicted class, and its edges to the k nearest known points."""
 
-    lengths: Tensor  # [M, k]
+    lengths: Tensor  # [M, k], float64
     ends: Tensor  # [M, k], rows of the known points
     predictions: Tensor  # [M]
     known_count: int
@@ -51,7 +51,7 @@ class Edges:
         return ProtectionMetrics(
             se=torch.special.entr(shares).sum(),
             cr=shares.new_tensor(len(self.ends.unique()) / self.known_count),
-            cd=self.lengths.double().mean(),
+            cd=self.lengths.mean(),
         )
 
 
@@ -78,9 +78,17 @@ def find_edges(known_features: Any, outlier_features: Any, predictions: Any, k: 
     if not isinstance(k, Integral) or not 1 <= k <= len(known):
         raise InputError(f"k must be a whole number from 1 to {len(known)} (the known points).")
     classes = _as_classes(predictions, len(outliers)).to(known.device)
-    # The search rounds before it measures exactly, so two spare neighbours settle near ties.
-    lengths, ends = nearest(outliers, known, int(k) + 2)
-    return Edges(lengths[:, :k], ends[:, :k], classes, len(known))
+    return Edges(*_nearest_in_float64(outliers, known, int(k)), classes, len(known))
+
+
+def _nearest_in_float64(outliers: Tensor, known: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Search in float32 with two neighbours to spare, then settle its near ties in float64."""
+    found = nearest(outliers, known, k + 2)[1]  # [M, k + 2]
+    step = tile_rows(2 * found.shape[1] * known.shape[1], known.device)
+    tiles = zip(outliers.split(step), found.split(step), strict=True)
+    lengths = torch.cat([(known[rows].double() - x[:, None]).norm(dim=2) for x, rows in tiles])
+    lengths, order = lengths.sort(dim=1, stable=True)
+    return lengths[:, :k], found.gather(1, order[:, :k])
 
 
 def _as_classes(predictions: Any, count: int) -> Tensor:

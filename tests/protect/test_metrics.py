@@ -19,6 +19,12 @@ def test_a_case_worked_by_hand():
     assert m.cd == (1 + 2 + 1 + 2 + 2 + 3 + 1 + 8) / 8
 
 
+@pytest.mark.parametrize("order", [[0, 1], [1, 0]])
+def test_a_tie_in_float32_goes_to_the_nearer_point(order):
+    known = torch.tensor([[1.0, 1e-5], [1.0, 0.0]])[order]
+    assert protection_metrics(known, [[0.0, 0.0], [1.0, -1.0]], [0, 0], k=1).cr == 0.5
+
+
 @given(st.integers(5, 400), st.integers(1, 200), st.integers(1, 5), st.sampled_from([0, 1000]))
 def test_equal_to_scikit_learn_and_scipy(known_count, outlier_count, k, offset):
     rng = np.random.default_rng(known_count)
