@@ -26,7 +26,7 @@ def lay_out(points: Tensor) -> Tensor:
         places = torch.stack([turns.cos(), turns.sin()], dim=1)
     else:
         perplexity = min(12, len(landmarks) / 3)
-        tsne = TSNE(perplexity=perplexity, max_iter=400, init="random", random_state=0)
+        tsne = TSNE(perplexity=perplexity, max_iter=400, init="pca", random_state=0)
         places = torch.from_numpy(tsne.fit_transform(landmarks.numpy()))
 
     distances, anchors = nearest(unit, landmarks, _ANCHORS)  # [N, k]

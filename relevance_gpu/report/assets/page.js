@@ -126,7 +126,7 @@ class Page {
     this.drawThreshold(view.threshold, view.alerts);
     fill(byId("tabs"), this.tabs());
     const bursts = view.groups.some(({ images }) => images.some(({ frames }) => frames > 1));
-    fill(byId("intro"), this.intro(), bursts && " One image, marked ×, stands for a run of like frames.");
+    fill(byId("intro"), this.intro(), bursts && " An image marked × stands for a run of like frames.");
     fill(byId("groups"), view.groups.map((group) => this.group(group)));
 
     const same = this.tiles.find(({ image }) => image.row === before?.image.row);
