@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import torch
 from jsonargparse import ArgumentParser
+from jsonargparse.typing import restricted_number_type
 from lightning import LightningDataModule, LightningModule, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
@@ -125,6 +126,8 @@ def run_plain(
 class _Parser(LightningArgumentParser):
     def error(self, message: str, *_: Any, **__: Any) -> NoReturn:
         cause = re.sub(r"\s+", " ", message).strip()
+        cause = re.sub(r'^Parser key "([\w.]+)"', r"--\1", cause)
+        cause = re.sub(r"Does not validate .* Given value: (.*)", r"\1 is not allowed here.", cause)
         print(f"error: {cause[:400]}\nSee `{self.prog} --help`.", file=sys.stderr)
         raise SystemExit(2)
 
@@ -135,7 +138,8 @@ def _parser_kwargs(name: str, function: Callable[..., None]) -> dict[str, Any]:
 
 
 def _add_seed(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, help="Seeds every random choice.")
+    seed = restricted_number_type("Seed", int, [(">=", 0), ("<", 2**31)])
+    parser.add_argument("--seed", type=seed, default=0, help="Seeds every random choice.")
 
 
 def _prepared(args: Sequence[str]) -> list[str]:
