@@ -25,12 +25,15 @@ def draw():
 
 
 @pytest.fixture
-def detector(draw):
+def detector(draw, batch):
     labels = ["car"] * 60 + ["bird"] * 60
     points = torch.cat([draw("car", 60, 1), draw("bird", 60, 2)])
     known = Embedded(points, [Item(f"{label}/{i}", label) for i, label in enumerate(labels)])
     detector = RelevanceDetector(seed=0).fit(points, labels, relevant=["car"])
     detector.metadata["examples"] = choose_examples(known)
+    # Between the 50 vehicles and the rest, so that these tests do not rest on calibration.
+    scores = detector.triage(batch.embeddings).relevance
+    detector.threshold = float(scores.topk(51).values[-2:].mean())
     return detector
 
 
