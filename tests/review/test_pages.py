@@ -16,6 +16,7 @@ from relevance_gpu.review.server import create_app
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+NO_CARS = [*range(50), *range(70, 300)]  # a stray known car would be a first group of one
 MARKUP = "</script><!--<img src=x onerror=alert(1)>$script\"'"
 
 
@@ -129,6 +130,7 @@ def test_names_stay_text_and_a_source_without_pictures_shows_them(site, page, re
 
 
 def test_keys_answer_images_and_groups_and_undo(site, page, review):
+    site.triage(site.batch.take(NO_CARS))
     review()
     expect(page.locator(".tile img").first).to_have_js_property("naturalWidth", 48)
     first, second, third = shown(page)[:3]
@@ -158,6 +160,7 @@ def test_quick_answers_go_to_the_images_that_were_selected(site, page, review):
 
 
 def test_clicks_answer_name_move_the_threshold_and_export(site, page, review):
+    site.triage(site.batch.take(NO_CARS))
     review()
     tile = page.locator(".tile").nth(2)
     name = tile.get_attribute("title")
