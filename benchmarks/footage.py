@@ -113,20 +113,20 @@ def cameras(args: argparse.Namespace, rng: random.Random) -> None:
 
 
 def tiles(args: argparse.Namespace, rng: random.Random) -> None:
-    """4K frames, each with at most one object 128 px wide: 0.2% of the picture."""
-    source, truth = args.work / "4k", {}
+    """4K frames, each with at most one small object."""
+    source, truth = args.work / f"4k-{args.side}", {}
     source.mkdir(parents=True, exist_ok=True)
     for camera, path in enumerate(args.scenes):
         scene = ImageOps.fit(Image.open(path).convert("RGB"), (3840, 2160))
         for number, kind in enumerate(["relevant", "relevant", "other", "other", "empty"]):
             thing, name = draw(args, kind, rng), f"{camera}-{number}.jpg"
-            frame, box = shoot(scene, thing, 128, rng)
+            frame, box = shoot(scene, thing, args.side, rng)
             frame.save(source / name, quality=90)
             truth[name] = {"class": thing and thing.parent.name, "place": box}
     print(f"{len(truth)} frames of 3840×2160")
     report("whole frames", triaged(args, source, truth), args.relevant)
-    runs = triaged(args, source, truth, "--tile", "512")
-    report("--tile 512", runs, args.relevant)
+    runs = triaged(args, source, truth, "--tile", str(args.tile))
+    report(f"--tile {args.tile}", runs, args.relevant)
     hits = [holds_object(row) for rows in runs for row in rows if row["class"] in args.relevant]
     print(f"The reported box holds the object's centre in {sum(hits)} of {len(hits)} cases.")
 
@@ -148,6 +148,8 @@ if __name__ == "__main__":
     parser.add_argument("--objects", type=Path, required=True)
     parser.add_argument("--relevant", type=lambda text: set(text.split(",")), required=True)
     parser.add_argument("--work", type=Path, required=True, help="a folder for frames and runs")
+    parser.add_argument("--side", type=int, default=256, help="of an object in a 4K frame")
+    parser.add_argument("--tile", type=int, default=384)
     parser.add_argument("--encoder", default="dinov2-small")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
