@@ -103,7 +103,7 @@ class Page {
   press(event) {
     const { key, target } = event;
     const taken =
-      target.closest("form") ||
+      target.closest("dialog[open] form") ||
       (target.matches("input") && key.startsWith("Arrow")) ||
       (target.matches("button, audio") && [" ", "Enter"].includes(key));
     const covered = byId("dialog").open && (!this.enlarged || key === "Escape");
