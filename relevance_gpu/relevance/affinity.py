@@ -16,6 +16,7 @@ _SUPPORT = 2.5  # a cosine of features counts up to this multiple of the plain o
 _USUAL_REACH = 0.6
 _BAR, _BAR_SLOPE, _HIGHEST_BAR = 0.41, 0.4, 0.46  # the bar at the usual reach, and away from it
 _PLAIN_BAR, _CONVOY_BAR = 2.5, 1.1  # in standard deviations of an unrelated image's cosine
+_WIDEST_SPREAD = 0.16  # beyond it, the scene holds only a few kinds of thing, far apart
 _SPREAD, _SPREAD_IMAGES = 0.08, 10  # a prior on that deviation, and its weight
 _PLAIN_GAIN = 1.6  # brings a plain cosine to the scale of a level
 _CROWD_SHARE = 0.0075
@@ -90,7 +91,7 @@ class Affinity:
 def _spread(cosines: Tensor) -> Tensor:
     """The standard deviation of `cosines` [n, P], from the negative ones: no kin is among them."""
     squares = 2 * cosines.clamp_max(0).square().mean(1).sum() + _SPREAD_IMAGES * _SPREAD**2
-    return (squares / (len(cosines) + _SPREAD_IMAGES)).sqrt()
+    return (squares / (len(cosines) + _SPREAD_IMAGES)).sqrt().clamp_max(_WIDEST_SPREAD)
 
 
 def _reach(features: Tensor) -> Tensor:

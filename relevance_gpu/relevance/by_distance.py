@@ -30,7 +30,7 @@ class DistanceScorer:
         self._arrange(knowledge)
 
     def scores(self, knowledge: Knowledge) -> Scores:
-        if not knowledge.known.equal(self.known_embeddings):  # a class was added or undone
+        if not knowledge.same_classes(self._arranged):  # a class was added or undone
             self._arrange(knowledge)
         relevance = self.relevance(knowledge, self.settings)
         if len(knowledge.feedback):  # an answer counts where its nearest image of the batch lies
@@ -67,7 +67,7 @@ class DistanceScorer:
 
     def _arrange(self, knowledge: Knowledge) -> None:
         settings, count = self.settings, len(knowledge.known)
-        self.known_embeddings = knowledge.known
+        self._arranged = knowledge
         points = torch.cat([knowledge.known, self.batch])
         if settings.reduce == "umap":
             points = umap_embed(points, settings.dimensions, self.seed)

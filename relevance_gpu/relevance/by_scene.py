@@ -15,14 +15,15 @@ from relevance_gpu.relevance.feedback import correction
 from relevance_gpu.relevance.knowledge import Knowledge, Scores
 from relevance_gpu.relevance.prompts import prompt_logits
 from relevance_gpu.relevance.prototypes import class_means, relevant_examples
-from relevance_gpu.relevance.scene import CROWD, Placed, Scene
+from relevance_gpu.relevance.scene import Placed, Scene
 from relevance_gpu.relevance.settings import Settings
-from relevance_gpu.relevance.usual import is_usual, usual_centre
+from relevance_gpu.relevance.usual import is_usual, lookalikes, usual_centre
 from relevance_gpu.tensors import distinct, place_in_group, ramp, sample, unit
 
 STORED_IMAGES = 8192
 """The most that the scene takes from the background and the negatives."""
-_SCENE_IMAGES = 4096  # the most that it takes from the batch, and from the known images
+_WHOLE_BATCH = 8192  # the largest batch that it takes whole, which costs about a second
+_SCENE_IMAGES = 4096  # what it takes from a larger one, and at most from the known images
 _MIN_PER_CLASS = 16
 _MAX_PER_ADDED_CLASS = 256
 _MAX_TAUGHT = 1024
@@ -47,9 +48,11 @@ class SceneScorer:
         known, self.labels = known[rows], labels[rows]
         self.scene, self.convoy = self._build(known, knowledge)
         self.placed = self.scene.place(batch)
+        self._judged: tuple[Knowledge, tuple[Tensor, Tensor, Tensor]] | None = None
 
     def scores(self, knowledge: Knowledge) -> Scores:
-        novelty, unknown, nearest_class = self._novelty(knowledge)
+        if self._judged is None or not knowledge.same_classes(self._judged[0]):
+            self._judged = knowledge, self._novelty(knowledge)  # answers do not change it
         pins, taught, answers = self._taught(knowledge)
         if len(taught) == 0:
             (logits,) = self._prior(knowledge, [(self.batch, self.placed)])
@@ -59,7 +62,7 @@ class SceneScorer:
             logits, prior = self._prior(knowledge, [(self.batch, self.placed), (points, placed)])
             targets = torch.cat([prior[: len(pins)].sigmoid(), answers])
             logits += correction(self.features(), self._features(placed), prior, targets, self.seed)
-        return Scores(logits.sigmoid(), novelty, unknown, nearest_class)
+        return Scores(logits.sigmoid(), *self._judged[1])
 
     def clusters(self) -> Tensor:
         return self._clusters
@@ -88,7 +91,9 @@ class SceneScorer:
         matters = knowledge.relevant[self.labels]
         stored = torch.cat([knowledge.background, knowledge.negatives])
         stored = sample(stored, STORED_IMAGES, self.seed)
-        batch = self.batch[:0] if self.independent else sample(self.batch, _SCENE_IMAGES, self.seed)
+        batch = self.batch[:0] if self.independent else self.batch
+        if len(batch) > _WHOLE_BATCH:
+            batch = sample(batch, _SCENE_IMAGES, self.seed)
         others = torch.cat([stored, batch])
         rows = distinct(others)
         stored, batch = others[rows[rows < len(stored)]], others[rows[rows >= len(stored)]]
@@ -97,9 +102,11 @@ class SceneScorer:
         outside = torch.cat([class_means(known[~matters], self.labels[~matters]), unit(stored)])
         centre, convoy = usual_centre(outside, unit(batch), examples, prototypes)
         # A crowd of relevant images would bend the projection round itself, away from its kin.
+        # So a convoy does not shape it, and the examples only make up for a lack of their like.
         counts = torch.cat([matters.new_ones(len(stored)), ~convoy.expand(len(batch))])
         usual = torch.cat([~matters, is_usual(unit(others), prototypes, centre) & counts])
-        quota = _EXAMPLE_SHARE * counts.sum() / max(len(prototypes), 1)
+        present = 4 * lookalikes(unit(others[counts]), examples, prototypes)
+        quota = (_EXAMPLE_SHARE * counts.sum() - present) / max(len(prototypes), 1)
         shaping = torch.cat([~matters | (place_in_group(self.labels, self.seed) < quota), counts])
         return Scene(known, others, centre, usual, shaping, self.seed), convoy
 
@@ -151,9 +158,9 @@ class SceneScorer:
             labels = torch.cat([labels, added_labels[rows]])
         name, keep = self.settings.novelty, self.settings.keep
         if name == "contrast":
-            k = int((knowledge.labels.bincount().median() - 1).clamp(1, CROWD))
-            novelty, held_out = contrast(scene, placed, nodes, k)
-            held_out = held_out[labels.bincount()[self.labels] > 1]
+            sizes = labels.bincount()[labels]
+            novelty, held_out = contrast(scene, placed, nodes, sizes)
+            held_out = held_out[sizes[: len(held_out)] > 1]
             # With no class of two images there is nothing to hold out, and the bar is fixed.
             unknown = novelty > (keep_threshold(held_out, keep) if len(held_out) else _LONE_BAR)
         else:

@@ -18,20 +18,21 @@ _FULL_CROWD = 100  # with fewer unlabelled images, their weight is less
 _SMOOTHING = 0.3
 
 
-def contrast(scene: Scene, placed: Placed, nodes: Placed, k: int) -> tuple[Tensor, Tensor]:
+def contrast(scene: Scene, placed: Placed, nodes: Placed, sizes: Tensor) -> tuple[Tensor, Tensor]:
     """Novelty of the `placed` images, and of the scene's known `nodes`.
 
-    It is half the mean cosine to the nearest unlabelled images, less the mean cosine to the `k`
-    nearest known ones, smoothed over the scene. A known node leaves itself out, so its novelty is
-    a held-out one.
+    It is half the mean cosine to the nearest unlabelled images, less the mean cosine to the nearest
+    known ones, smoothed over the scene. A known node leaves itself out, so its novelty is a
+    held-out one. `sizes` is that of each known image's class: a small one offers fewer neighbours.
     """
     weight = _CROWD_WEIGHT * min(1, (len(scene.points) - scene.known_count) / _FULL_CROWD)
-    own, of_nodes = (
-        weight * images.to_others[:, None] - images.to_known[:, :k].mean(1, keepdim=True)
-        for images in (placed, nodes)
-    )
-    of_nodes = scene.diffuse(of_nodes, _SMOOTHING)
-    return placed.blend(own, of_nodes, _SMOOTHING)[:, 0], of_nodes[: scene.known_count, 0]
+
+    def own(images: Placed) -> Tensor:
+        k = (sizes[images.nearest_known, None] - 1).clamp(1, CROWD)
+        return weight * images.to_others[:, None] - images.to_known.cumsum(1).gather(1, k - 1) / k
+
+    of_nodes = scene.diffuse(own(nodes), _SMOOTHING)
+    return placed.blend(own(placed), of_nodes, _SMOOTHING)[:, 0], of_nodes[: scene.known_count, 0]
 
 
 def with_added(placed: Placed, tiles: Iterable[Tensor], added: Tensor, first: int) -> Placed:

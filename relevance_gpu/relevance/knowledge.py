@@ -21,6 +21,9 @@ class Knowledge:
     feedback: Tensor  # [F, D]
     answers: Tensor  # [F], bool
 
+    def same_classes(self, other: "Knowledge") -> bool:
+        return self.labels.equal(other.labels) and self.known.equal(other.known)
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu.relevance.discriminant import DIMENSIONS, discriminant
 from relevance_gpu.relevance.links import NEIGHBOURS, Links, others_like
-from relevance_gpu.tensors import shuffled, unit
+from relevance_gpu.tensors import place_in_group, shuffled, unit
 
 SCALES = (20, DIMENSIONS)
 """The leading features tell kinds of thing apart, and all of them tell classes apart."""
@@ -21,6 +21,7 @@ CROWD = 10
 """How many nearest known and unlabelled images a placed image remembers."""
 _DRAW = 14  # the median of the best of 14 draws is the 95th percentile
 _DRAWS = 127
+_UNUSUAL_ANCHORS = 0.35
 _LOWEST_HORIZON = 0.1
 _STEPS = 20
 _TILE_ROWS = {"cpu": 4096, "cuda": 65_536}
@@ -60,7 +61,10 @@ class Scene:
         found = self._search(self.points)
         local_means = found[0].blend(self.points, self.points, 1)
         self.projection = discriminant(self.points[shaping], local_means[shaping])  # [D, M]
-        anchors = self.project(self.points[usual])
+        # Some relevant images among the anchors sharpen the ranking; many would hide their kin.
+        unusual = shaping & ~usual
+        few = place_in_group(unusual.long(), seed) < _UNUSUAL_ANCHORS * usual.sum()
+        anchors = self.project(self.points[usual | (unusual & few)])
         if len(anchors) == 0:
             anchors = anchors.new_zeros(1, anchors.shape[1])
         rows = shuffled(max(len(anchors), _DRAW * _DRAWS), seed, usual.device) % len(anchors)

@@ -31,7 +31,7 @@ def usual_centre(
         if len(outside):
             convoy = _leaning(batch.mean(0), prototypes, before)
         else:
-            convoy = _lookalikes(batch, examples, prototypes)
+            convoy = ramp(lookalikes(batch, examples, prototypes) / len(batch), *_LOOKALIKES)
     say = (1 - convoy) * ramp(batch.new_tensor(len(batch)), *_SMALL_BATCH)
     return torch.lerp(before, _settle(torch.cat([outside, batch]), prototypes), say), convoy > 0.5
 
@@ -39,6 +39,12 @@ def usual_centre(
 def is_usual(points: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:
     cosines = normalize(points - centre, dim=1) @ normalize(prototypes - centre, dim=1).T
     return pad(cosines, (0, 1)).amax(1) <= _SUSPECT
+
+
+def lookalikes(points: Tensor, examples: Tensor, prototypes: Tensor) -> Tensor:
+    """How many `points` are as close to a prototype as the median example is."""
+    axes = pad(normalize(prototypes, dim=1).T, (0, 1))  # a zero column, in case there are none
+    return ((points @ axes).amax(1) >= (examples @ axes).amax(1).median()).sum()
 
 
 def _settle(points: Tensor, prototypes: Tensor) -> Tensor:
@@ -67,10 +73,3 @@ def _leaning(mean: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:
         for start in (centre, 0)
     )
     return ramp(torch.minimum(*views).max(), *_LEANING)
-
-
-def _lookalikes(batch: Tensor, examples: Tensor, prototypes: Tensor) -> Tensor:
-    """From the share of the batch that is as close to a prototype as the median example."""
-    axes = normalize(prototypes, dim=1).T
-    close = (batch @ axes).amax(1) >= (examples @ axes).amax(1).median()
-    return ramp(close.float().mean(), *_LOOKALIKES)

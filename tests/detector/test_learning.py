@@ -43,6 +43,12 @@ def test_an_added_class_becomes_known_and_brings_its_kin(world, task):
     assert set(np.array(result.nearest_class)[task.names == "c0"]) == {"new"}
 
 
+def test_a_few_images_of_the_batch_named_as_a_class_are_known(task):
+    rows = np.flatnonzero(task.names == "c0")[:6]
+    result = task.detector.add_class("new", task.batch[rows]).triage(task.batch)
+    assert (~result.unknown[rows]).sum() >= 5
+
+
 def test_a_prepared_batch_follows_additions_and_undo_restores_everything(world, task):
     detector, prepared = task.detector, task.detector.prepare(task.batch)
     first = detector.triage(prepared)

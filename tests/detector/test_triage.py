@@ -65,6 +65,14 @@ def test_a_batch_of_nothing_but_the_known_class_is_relevant(world):
     assert detector.triage(world.draw(["a0"], 500)[0]).relevant.all()
 
 
+@pytest.mark.parametrize("count", [6, 30])
+def test_a_small_batch_of_a_few_tight_kinds_most_of_them_relevant(make_world, count):
+    world = make_world(noise=0.05)
+    detector = RelevanceDetector().fit(*world.draw(["a0"], 30))
+    result = detector.triage(world.draw(["a0", "a1", "b0"], count)[0])
+    assert result.relevant.tolist() == [True] * 2 * count + [False] * count
+
+
 def test_a_known_irrelevant_class_beside_a_relevant_one(world):
     detector = RelevanceDetector().fit(*world.draw(["a0", "a1"], 30), ["a0"])
     batch, names = world.draw(world.names(), 25)
