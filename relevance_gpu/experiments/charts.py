@@ -48,7 +48,7 @@ def line_chart(
         for axes, (measure, label) in zip(grid[:, 0], measures.items(), strict=True):
             axes.set_ylabel(label)
             if log_y:
-                axes.set_yscale("log")
+                axes.set_yscale("log", base=2)
                 _plain_numbers(axes.yaxis)
             if measure in PROTOCOLS:
                 axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
