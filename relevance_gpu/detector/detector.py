@@ -76,6 +76,11 @@ class RelevanceDetector(nn.Module):
         require_share(value, "threshold", ends=True)
         self.settings = replace(self.settings, threshold=float(value))
 
+    @property
+    def additions(self) -> int:
+        """How many times answers or a class have been added since `fit`."""
+        return len(self._history)
+
     def describe(self) -> str:
         """The device, and what runs each stage."""
         settings, device = self.settings, self.known.device
@@ -379,7 +384,8 @@ def _as_text(values: Any) -> list[str]:
     """Class names from a comma string, a single name, or any sequence or array of them."""
     if isinstance(values, str):
         return [name.strip() for name in values.split(",") if name.strip()]
-    if not isinstance(values, Iterable):
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, str) or not isinstance(values, Iterable):
         return [str(values)]
     items = (v.tolist() if hasattr(v, "tolist") else v for v in values)
     return [item.decode() if isinstance(item, bytes) else str(item) for item in items]

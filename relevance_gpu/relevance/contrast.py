@@ -23,12 +23,12 @@ def contrast(scene: Scene, placed: Placed, nodes: Placed, sizes: Tensor) -> tupl
 
     It is half the mean cosine to the nearest unlabelled images, less the mean cosine to the nearest
     known ones, smoothed over the scene. A known node leaves itself out, so its novelty is a
-    held-out one. `sizes` is that of each known image's class: a small one offers fewer neighbours.
+    held-out one. `sizes` is that of each known image's class, of which a third at most counts.
     """
     weight = _CROWD_WEIGHT * min(1, (len(scene.points) - scene.known_count) / _FULL_CROWD)
 
     def own(images: Placed) -> Tensor:
-        k = (sizes[images.nearest_known, None] - 1).clamp(1, CROWD)
+        k = (sizes[images.nearest_known, None] // 3).clamp(1, CROWD)
         return weight * images.to_others[:, None] - images.to_known.cumsum(1).gather(1, k - 1) / k
 
     of_nodes = scene.diffuse(own(nodes), _SMOOTHING)

@@ -60,7 +60,10 @@ class Settings:
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
         require_among(options, [field.name for field in fields(cls)], "detector option")
-        return cls(**options)
+        plain: dict[str, Any] = {
+            k: v.item() if hasattr(v, "item") else v for k, v in options.items()
+        }
+        return cls(**plain)  # NumPy's numbers could not be saved as JSON
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -92,6 +92,15 @@ def test_fit_then_triage_is_the_python_interface(world, write, tmp_path):
     np.testing.assert_allclose([float(r["relevance"]) for r in rows], expected.relevance, atol=1e-6)
 
 
+def test_fitting_over_an_answered_model_keeps_a_copy(source, data, tmp_path):
+    model = tmp_path / "model"
+    for _ in range(2):
+        main(["fit", "--source", source, "--out", str(model)])
+    RelevanceDetector.load(model).add_feedback(data[0][:1], [False]).save(model)
+    main(["fit", "--source", source, "--out", str(model)])
+    assert [RelevanceDetector.load(p).additions for p in sorted(tmp_path.glob("model*"))] == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("args", "message"),
     [

@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from relevance_gpu.app.arguments import Names, names
 from relevance_gpu.app.embedding import EmbeddingCommand
 from relevance_gpu.app.labelled import read_classes
 from relevance_gpu.data.records import Embedded
+from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
 from relevance_gpu.report.examples import choose_examples
 
@@ -66,8 +68,9 @@ def fit(
         **{"embeddings": None} | {name: part.embeddings for name, part in parts.items()},
     )
     detector.metadata = {"encoder": encoder, "examples": choose_examples(known) if known else []}
-    detector.save(path)
     log.info("Detector: %s.", detector.describe())
+    _keep_answers(path)
+    detector.save(path)
     matter = ", ".join([*detector.relevant, *map(repr, phrases)])
     log.info(
         "%d known images in %d classes. Relevant: %s.",
@@ -76,6 +79,19 @@ def fit(
         matter,
     )
     log.info("Wrote %s", path)
+
+
+def _keep_answers(path: Path) -> None:
+    """A model can be fitted again, but what a person has answered in it cannot."""
+    try:
+        earlier = RelevanceDetector.load(path)
+    except InputError:
+        return
+    if earlier.additions:
+        copies = (path.with_name(f"{path.name}.answered-{number}") for number in count(1))
+        copy = next(copy for copy in copies if not copy.exists())
+        earlier.save(copy)
+        log.info("The earlier model had answers, which this one lacks. It is kept as %s", copy)
 
 
 def main(args: Sequence[str]) -> None:
