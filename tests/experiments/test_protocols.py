@@ -71,7 +71,8 @@ def test_each_rule_ranks_as_the_detector_does(unit, blobs, study_of):
     for rule, distances in by_rule(study, points, clusters, subset):
         settings = {"distance": "euclidean", "clusters": 9, "unit": unit, "combine": rule}
         study.detector.settings = study.detector.settings.of(settings)
-        expected = study.detector_scores(study.chosen(subset[0]))
+        study.detector.fit(*study.training(points, study.chosen(subset[0])))
+        expected = study.detector.triage(points[study.is_test]).relevance
         found = -distances[0] if clusters is None else -distances[0, clusters]
         assert auroc(found, truth) == pytest.approx(auroc(expected, truth), abs=1e-6)
         assert found.argsort(stable=True).equal(expected.argsort(stable=True))
