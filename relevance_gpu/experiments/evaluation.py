@@ -175,7 +175,7 @@ class Evaluation:
     def _other_distances(self) -> dict[str, Any]:
         settings = self.detector.settings
         combine = "mean" if settings.combine == "nearest_point" else settings.combine
-        names = (name for name in METRICS if name != self._name)
+        names: list[Any] = [name for name in METRICS if name != self._name]
         return {name: replace(settings, distance=name, combine=combine) for name in names}
 
     @cached_property

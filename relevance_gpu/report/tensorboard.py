@@ -48,7 +48,7 @@ def add_projector(
     if all(item.path for item in items):
         side = (_SPRITE_SIZE, _SPRITE_SIZE)
         squares = [ImageOps.pad(thumbnail(item, _SPRITE_SIZE), side) for item in items]
-        sprites = torch.from_numpy(np.stack(squares)).permute(0, 3, 1, 2) / 255
+        sprites = torch.from_numpy(np.array(squares)).permute(0, 3, 1, 2) / 255
     with redirect_stdout(None):  # it remarks on replacing an earlier run's points
         writer.add_embedding(embeddings.cpu(), rows, sprites, metadata_header=list(columns))
 
