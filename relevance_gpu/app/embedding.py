@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _SHORT_FLAGS = {
     "model.encoder": (str, "clip (default), dinov2-small, log-mel, a model's name or a folder."),
     "data.fps": (float, "Frames to take from each second of video. Left out: 1."),
-    "data.tile": (int, "Also cut unlabelled pictures into squares of this many pixels."),
+    "data.tile": (int, "Also embed squares of this many pixels; try 1.5 times an object's side."),
     "data.boxes": (str, "COCO or MegaDetector JSON with boxes to crop from --source."),
     "data.group_by": (int | str, "Each picture's camera: a folder level or a manifest's column."),
     "data.sample": (int, "Take this many pictures at random, and estimate the whole run."),

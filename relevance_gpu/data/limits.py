@@ -4,7 +4,7 @@ from relevance_gpu.errors import InputError
 
 MAX_PIXELS = 500_000_000
 MAX_PICTURES = 10_000_000
-MAX_TILES = 4096
+MAX_TILES = 10_000
 
 
 def check_count(count: float, source: object) -> None:

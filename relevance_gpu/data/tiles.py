@@ -10,7 +10,8 @@ from relevance_gpu.errors import InputError
 def tile_boxes(width: int, height: int, tile: int) -> list[Box]:
     """Squares of `tile` pixels that cover the picture; none if one would be all of it.
 
-    Neighbours overlap by at least a quarter, so any object that small lies whole in some tile.
+    Neighbours overlap by at least half, so an object half a tile wide lies whole in some tile, and
+    one of two thirds loses at most an eighth of its width and of its height.
     """
     lefts, tops = _starts(width, tile), _starts(height, tile)
     count = len(lefts) * len(tops)
@@ -27,5 +28,5 @@ def tile_boxes(width: int, height: int, tile: int) -> list[Box]:
 def _starts(length: int, tile: int) -> list[int]:
     if length <= tile:
         return [0]
-    steps = math.ceil((length - tile) / (tile * 3 // 4))
+    steps = math.ceil((length - tile) / (tile // 2))
     return [(length - tile) * step // steps for step in range(steps + 1)]

@@ -109,7 +109,7 @@ def test_tiles_equal_the_same_boxes_and_keep_exif_through_the_cache(tmp_path, em
     picture(size=(200, 150)).save(tmp_path / "a.png", exif=exif)
     tiled, again = (embed(tmp_path / "a.png", "--tile=48") for _ in range(2))
     assert tiled.items == again.items and tiled.embeddings.equal(again.embeddings)
-    assert len(tiled.items) == 1 + 6 * 4
+    assert len(tiled.items) == 1 + 8 * 6
     assert {(item.id, item.time) for item in tiled.items} == {("a.png", "2024-03-09T17:05:01")}
     rows = ["a.png," + ",".join(map(str, item.box or "")) for item in tiled.items]
     (tmp_path / "a.csv").write_text("\n".join(["path,left,top,right,bottom", *rows]))

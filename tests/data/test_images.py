@@ -170,16 +170,32 @@ def test_an_unset_clock_and_no_fix_give_nothing(tmp_path, gps):
 
 
 @given(st.integers(300, 3000), st.integers(1, 3000), st.integers(64, 299), st.randoms())
-def test_an_object_a_quarter_of_a_tile_wide_lies_whole_in_one(width, height, tile, random):
+def test_an_object_half_a_tile_wide_lies_whole_in_one(width, height, tile, random):
     boxes = np.array(tile_boxes(width, height, tile))
-    side = min(tile // 4, height)
+    side = min(tile // 2, height)
     x, y = random.randint(0, width - side), random.randint(0, height - side)
     assert ((boxes[:, :2] <= (x, y)) & (boxes[:, 2:] >= (x + side, y + side))).all(1).any()
     assert boxes.min() == 0 and boxes[:, 2:].max(0).tolist() == [width, height]
 
 
+@given(st.integers(600, 3000), st.integers(4, 20), st.randoms())
+def test_an_object_of_two_thirds_of_a_tile_loses_at_most_an_eighth(width, unit, random):
+    tile, side = 24 * unit, 16 * unit
+    lefts, _, rights, _ = np.array(tile_boxes(width, tile, tile)).T
+    x = random.randint(0, width - side)
+    assert (np.minimum(rights, x + side) - np.maximum(lefts, x)).max() >= side * 7 / 8
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "tile"),
+    [(3840, 2160, 64), (7680, 4320, 128), (9504, 6336, 160), (11648, 8736, 224)],
+)
+def test_the_limit_admits_real_cameras_at_small_tiles(width, height, tile):
+    assert tile_boxes(width, height, tile)[-1] == (width - tile, height - tile, width, height)
+
+
 def test_tile_counts():
     assert tile_boxes(512, 400, 512) == []
-    assert len(tile_boxes(3840, 2160, 512)) == 10 * 6
+    assert len(tile_boxes(3840, 2160, 512)) == 14 * 8
     with pytest.raises(InputError, match="larger --tile"):
         tile_boxes(3840, 2160, 32)

@@ -72,15 +72,10 @@ def test_like_frames_of_a_video_are_one_event(tmp_path, film, triage):
 @pytest.mark.usefixtures("model")
 def test_a_tiled_picture_takes_its_best_tiles_box(tmp_path, triage):
     frame = speckled("blue", 7, (352, 256))
-    frame.paste(speckled("red", 8), (240, 48))
+    frame.paste(speckled("red", 8), (224, 32))
     frame.save(tmp_path / "wide.png")
     [whole], [tiled] = (triage(tmp_path / "wide.png", *f).values() for f in ([], ["--tile=64"]))
-    assert [float(tiled[edge]) for edge in ("left", "top", "right", "bottom")] == [
-        240,
-        48,
-        304,
-        112,
-    ]
+    assert [float(tiled[edge]) for edge in ("left", "top", "right", "bottom")] == [224, 32, 288, 96]
     assert (whole["nearest_class"], tiled["nearest_class"]) == ("blue", "red")
 
 
