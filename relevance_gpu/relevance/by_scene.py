@@ -27,6 +27,7 @@ _SCENE_IMAGES = 4096  # what it takes from a larger one, and at most from the kn
 _MIN_PER_CLASS = 16
 _MAX_PER_ADDED_CLASS = 256
 _MAX_TAUGHT = 1024
+_MIN_PINS = 16
 _LONE_BAR = -0.4
 _EXAMPLE_SHARE = 0.015  # of the images that shape the projection
 _FEATURE_SMOOTHING = 0.6
@@ -135,7 +136,8 @@ class SceneScorer:
         """
         matters = knowledge.relevant[knowledge.labels]
         no = torch.cat([knowledge.known[~matters], knowledge.negatives])
-        pins, no = (sample(p, _MAX_TAUGHT, self.seed) for p in (knowledge.known[matters], no))
+        no = sample(no, _MAX_TAUGHT, self.seed)
+        pins = sample(knowledge.known[matters], max(len(no), _MIN_PINS), self.seed)
         answers = torch.cat([knowledge.answers.new_zeros(len(no)), knowledge.answers])
         return pins, torch.cat([no, knowledge.feedback]), answers
 
