@@ -1,11 +1,13 @@
 """What --group-by, --tile and events gain, on photographs pasted into fixed scenes.
 
-    python benchmarks/footage.py cameras --objects PHOTOS --relevant a,b,c --work DIR SCENE...
-    python benchmarks/footage.py tiles   --objects PHOTOS --relevant a,b,c --work DIR SCENE...
+    python benchmarks/footage.py TASK --objects PHOTOS --relevant a,b,c --work DIR SCENE...
 
 PHOTOS has train/CLASS and test/CLASS. A model is fitted on the plain training photographs of
 three relevant classes, and must find the test photographs of the *other* relevant classes.
-Every figure comes from the results.csv of the real commands.
+
+`cameras` and `tiles` read the results.csv of the real commands. `still-tiles` saves most of the
+encoder's time: it embeds a scene's tiles once, and again only where an object touches them, then
+calls the detector itself. Its scenes have no shake or change of light, so it leaves out --group-by.
 """
 
 import argparse
@@ -13,27 +15,42 @@ import contextlib
 import csv
 import io
 import random
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import mean
+from time import perf_counter
 
+import torch
 from PIL import Image, ImageEnhance, ImageOps
 from PIL.ExifTags import Base
 from sklearn.metrics import average_precision_score, roc_auc_score
+from torch import Tensor
 
+from relevance_gpu import RelevanceDetector
 from relevance_gpu.app.cli import main as relevance_gpu
+from relevance_gpu.data.embeddings import read_embeddings
+from relevance_gpu.data.tiles import tile_boxes
 
 MODELS, KNOWN_CLASSES = 5, 3
 VISITS, BURST = 40, 3
+LARGE, LARGE_KINDS = (3840, 2160), ["relevant"] * 5 + ["other"] * 4 + ["empty"] * 3
+EDGES = ("left", "top", "right", "bottom")
+
+
+def paste(scene: Image.Image, thing: Path | None, side: int, rng: random.Random) -> tuple:
+    """A copy of `scene` with `thing` somewhere in it, and that place."""
+    frame, x, y = scene.copy(), *(rng.randrange(length - side) for length in scene.size)
+    if thing is not None:
+        frame.paste(Image.open(thing).convert("RGB").resize((side, side)), (x, y))
+    return frame, (x, y, x + side, y + side)
 
 
 def shoot(scene: Image.Image, thing: Path | None, side: int, rng: random.Random) -> tuple:
-    """A frame of `scene`, with camera shake and a change of light, and where `thing` is in it."""
-    frame = scene.rotate(0, translate=(rng.randint(-2, 2), rng.randint(-2, 2)))
-    x, y = rng.randrange(frame.width - side), rng.randrange(frame.height - side)
-    if thing is not None:
-        frame.paste(Image.open(thing).convert("RGB").resize((side, side)), (x, y))
-    return ImageEnhance.Brightness(frame).enhance(rng.uniform(0.7, 1.2)), (x, y, x + side, y + side)
+    """`paste`, with camera shake and a change of light."""
+    shaken = scene.rotate(0, translate=(rng.randint(-2, 2), rng.randint(-2, 2)))
+    frame, place = paste(shaken, thing, side, rng)
+    return ImageEnhance.Brightness(frame).enhance(rng.uniform(0.7, 1.2)), place
 
 
 def draw(args: argparse.Namespace, kind: str, rng: random.Random) -> Path | None:
@@ -50,9 +67,8 @@ def run(*args: object) -> None:
         relevance_gpu([str(arg) for arg in args])
 
 
-def triaged(args: argparse.Namespace, source: Path, truth: dict, *flags: str) -> list[list[dict]]:
-    """For each model, the results of the frames that show no class that it knows."""
-    runs = []
+def fitted(args: argparse.Namespace) -> Iterator[tuple[Path, list[str]]]:
+    """Each model's file, and the classes that it knows."""
     for number in range(MODELS):
         known = random.Random(number).sample(sorted(args.relevant), KNOWN_CLASSES)
         manifest, model = args.work / "known.csv", args.work / f"model-{number}"
@@ -60,6 +76,13 @@ def triaged(args: argparse.Namespace, source: Path, truth: dict, *flags: str) ->
         with manifest.open("w", newline="") as file:
             csv.writer(file).writerows([("path", "label"), *sorted(photos)])
         run("fit", "--source", manifest, "--encoder", args.encoder, "--out", model)
+        yield model, known
+
+
+def triaged(args: argparse.Namespace, source: Path, truth: dict, *flags: str) -> list[list[dict]]:
+    """For each model, the results of the frames that show no class that it knows."""
+    runs = []
+    for model, known in args.models:
         run("triage", "--detector", model, "--source", source, "--out", args.work / "run", *flags)
         with (args.work / "run" / "results.csv").open(newline="") as file:
             rows = [row | truth[row["id"]] for row in csv.DictReader(file)]
@@ -112,29 +135,90 @@ def cameras(args: argparse.Namespace, rng: random.Random) -> None:
         print(f"{'':22} {len(visits)} visits made {len(events)} events; {merged} joined another")
 
 
-def tiles(args: argparse.Namespace, rng: random.Random) -> None:
-    """4K frames, each with at most one small object."""
-    source, truth = args.work / f"4k-{args.side}", {}
+def large_frames(args: argparse.Namespace, source: Path, rng: random.Random, still: bool) -> dict:
+    """Write 4K frames, each with at most one small object, and return what is in each."""
+    truth = {}
     source.mkdir(parents=True, exist_ok=True)
     for camera, path in enumerate(args.scenes):
-        scene = ImageOps.fit(Image.open(path).convert("RGB"), (3840, 2160))
-        for number, kind in enumerate(["relevant", "relevant", "other", "other", "empty"]):
-            thing, name = draw(args, kind, rng), f"{camera}-{number}.jpg"
-            frame, box = shoot(scene, thing, args.side, rng)
+        scene = ImageOps.fit(Image.open(path).convert("RGB"), LARGE)
+        for number, kind in enumerate(LARGE_KINDS):
+            thing, name = draw(args, kind, rng), f"{camera}-{number:02}.jpg"
+            frame, place = (paste if still else shoot)(scene, thing, args.side, rng)
             frame.save(source / name, quality=90)
-            truth[name] = {"class": thing and thing.parent.name, "place": box}
-    print(f"{len(truth)} frames of 3840×2160")
-    report("whole frames", triaged(args, source, truth), args.relevant)
-    runs = triaged(args, source, truth, "--tile", str(args.tile))
-    report(f"--tile {args.tile}", runs, args.relevant)
-    hits = [holds_object(row) for rows in runs for row in rows if row["class"] in args.relevant]
-    print(f"The reported box holds the object's centre in {sum(hits)} of {len(hits)} cases.")
+            truth[name] = {"class": thing and thing.parent.name, "place": place, "camera": camera}
+    print(f"{len(truth)} frames, {len(tile_boxes(*LARGE, args.tile))} tiles each")
+    return truth
+
+
+def tiles(args: argparse.Namespace, rng: random.Random) -> None:
+    """One fixed 4K camera for each scene, with every tile of every frame embedded."""
+    source = args.work / f"tiles-{args.side}-{len(args.scenes)}"
+    truth = large_frames(args, source, rng, still=False)
+    with (manifest := source / "cameras.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("path", "camera"), *((n, truth[n]["camera"]) for n in truth)])
+    for tile in ([], ["--tile", str(args.tile)]):
+        started, out = perf_counter(), args.work / "frames.npz"
+        run("embed", "--source", manifest, "--encoder", args.encoder, "--out", out, *tile)
+        print(f"{(perf_counter() - started) / len(truth):.2f} s a frame, if the cache was empty")
+        for group in ([], ["--group-by", "camera"]):
+            runs = triaged(args, manifest, truth, *tile, *group)
+            report_boxes(" ".join(tile + group) or "whole frames", runs, args.relevant)
+
+
+def still_tiles(args: argparse.Namespace, rng: random.Random) -> None:
+    """As `tiles`, but a scene never changes, so tiles that no object touches are embedded once."""
+    source = args.work / f"still-{args.side}"
+    truth = large_frames(args, source, rng, still=True)
+    boxes = [None, *tile_boxes(*LARGE, args.tile)]
+    points = embed_once(args, source, truth, boxes)  # [frames, boxes, D]
+    for name, count in (("whole frames", 1), (f"--tile {args.tile}", len(boxes))):
+        runs = []
+        for model, known in args.models:
+            result = RelevanceDetector.load(model).triage(points[:, :count].flatten(0, 1))
+            scores, best = result.relevance.view(len(truth), count).max(1)
+            rows = [
+                facts
+                | {"relevance": score, "bucket": result.bucket[frame * count + tile]}
+                | dict(zip(EDGES, boxes[tile] or [""] * 4, strict=True))
+                for frame, (facts, score, tile) in enumerate(
+                    zip(truth.values(), scores.tolist(), best.tolist(), strict=True)
+                )
+            ]
+            runs.append([row for row in rows if row["class"] not in known])
+        report_boxes(name, runs, args.relevant)
+
+
+def embed_once(args: argparse.Namespace, source: Path, truth: dict, boxes: list) -> Tensor:
+    """Each frame's `boxes`. Those that miss its object come from its camera's empty frame."""
+    empty = {facts["camera"]: name for name, facts in truth.items() if not facts["class"]}
+    crops = [
+        (name if facts["class"] and touches(box, facts["place"]) else empty[facts["camera"]], box)
+        for name, facts in truth.items()
+        for box in boxes
+    ]
+    distinct = sorted(dict.fromkeys(crops), key=lambda crop: crop[0])
+    with (manifest := source / "crops.csv").open("w", newline="") as file:
+        rows = [(name, *(box or [""] * 4)) for name, box in distinct]
+        csv.writer(file).writerows([("path", *EDGES), *rows])
+    run("embed", "--source", manifest, "--encoder", args.encoder, "--out", source / "crops.npz")
+    points = dict(zip(distinct, read_embeddings(source / "crops.npz").embeddings, strict=True))
+    return torch.stack([points[crop] for crop in crops]).unflatten(0, (len(truth), len(boxes)))
+
+
+def touches(box: tuple | None, place: tuple) -> bool:
+    return box is None or all(box[i] < place[i + 2] and place[i] < box[i + 2] for i in (0, 1))
+
+
+def report_boxes(name: str, runs: list[list[dict]], relevant: set[str]) -> None:
+    report(name, runs, relevant)
+    hits = mean(holds_object(row) for rows in runs for row in rows if row["class"] in relevant)
+    print(f"{'':22} the box holds the vehicle's centre in {hits:.0%}")
 
 
 def holds_object(row: dict) -> bool:
-    if not row["left"]:
+    if row["left"] == "":
         return False
-    left, top, right, bottom = (float(row[edge]) for edge in ("left", "top", "right", "bottom"))
+    left, top, right, bottom = (float(row[edge]) for edge in EDGES)
     x, y = mean(row["place"][::2]), mean(row["place"][1::2])
     return left <= x <= right and top <= y <= bottom
 
@@ -143,7 +227,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("task", choices=["cameras", "tiles"])
+    tasks = {"cameras": cameras, "tiles": tiles, "still-tiles": still_tiles}
+    parser.add_argument("task", choices=tasks)
     parser.add_argument("scenes", nargs="+", type=Path, help="a photograph for each camera")
     parser.add_argument("--objects", type=Path, required=True)
     parser.add_argument("--relevant", type=lambda text: set(text.split(",")), required=True)
@@ -153,4 +238,6 @@ if __name__ == "__main__":
     parser.add_argument("--encoder", default="dinov2-small")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    {"cameras": cameras, "tiles": tiles}[arguments.task](arguments, random.Random(arguments.seed))
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    arguments.models = list(fitted(arguments))
+    tasks[arguments.task](arguments, random.Random(arguments.seed))
