@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -21,7 +22,9 @@ from relevance_gpu.data.records import Item
 @pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT"])
 def test_an_acknowledged_answer_survives_the_end_of_the_process(site, begin, ending):
     command = [sys.executable, "-m", "relevance_gpu", "review", str(site.run)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    # A suite that runs in the background has Ctrl-C ignored, and its children would inherit that.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             found = (re.search(r"http://127\.0\.0\.1:\d+/\S+", line) for line in process.stdout)
             address = next(filter(None, found))[0]
