@@ -4,4 +4,4 @@ candidates: [data/sounds/speech, data/sounds/synthetic-speech, data/sounds/music
 size: 900
 training:
   epochs: 12
-  protect_epochs: 3
+  protect_epochs: 2
