@@ -5,6 +5,8 @@ import sys
 import torch
 from torch import Tensor
 
+from relevance_gpu.shortlist import MIN_POINTS, most_similar_by_shortlist
+
 _TILE_ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 28}
 _MIN_TILE_ROWS = 128
 _BLOCK = 16
@@ -35,13 +37,17 @@ def nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 def search_backend(device: torch.device) -> str:
     """Faiss on a Linux CPU. Elsewhere its OpenMP runtime clashes with torch's."""
-    return "faiss" if device.type == "cpu" and sys.platform == "linux" else "torch"
+    if device.type != "cpu" or sys.platform != "linux":
+        return "torch"
+    return "faiss after int8" if torch.cpu._is_vnni_supported() else "faiss"
 
 
 def most_similar(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The `k` largest inner products of each query with the points, and their rows: [Q, k]."""
-    k = min(k, len(points))
-    if search_backend(points.device) == "faiss":
+    k, backend = min(k, len(points)), search_backend(points.device)
+    if backend == "faiss after int8" and len(points) >= max(MIN_POINTS, 2 * k):
+        return most_similar_by_shortlist(queries, points, k)
+    if backend != "torch":
         import faiss
 
         found = faiss.knn(queries.numpy(), points.numpy(), k, faiss.METRIC_INNER_PRODUCT)

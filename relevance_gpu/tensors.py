@@ -89,6 +89,19 @@ def distinct(points: Tensor) -> Tensor:
     return order[first].sort().values
 
 
+def row_argmax(values: Tensor) -> Tensor:
+    """`values.argmax(1)`. On a CPU, NumPy's is vectorised and torch's is not."""
+    return torch.from_numpy(values.numpy().argmax(1)) if values.is_cpu else values.argmax(1)
+
+
+def row_medians(values: Tensor) -> Tensor:
+    """Each row's lower median, by NumPy on a CPU for the same reason."""
+    if not values.is_cpu:
+        return values.median(1).values
+    middle = (values.shape[1] - 1) // 2
+    return torch.from_numpy(np.partition(values.numpy(), middle)[:, middle])
+
+
 def ramp(values: Tensor, low: float, high: float) -> Tensor:
     """0 up to `low`, 1 from `high`, and linear between."""
     return ((values - low) / (high - low)).clamp(0, 1)

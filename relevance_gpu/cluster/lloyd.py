@@ -8,7 +8,7 @@ from torch import Tensor
 
 from relevance_gpu.neighbours import tile_rows
 from relevance_gpu.rapids import uses_cuml
-from relevance_gpu.tensors import group_means, sample
+from relevance_gpu.tensors import group_means, row_argmax, sample
 
 _ITERATIONS = 20
 _FIT_POINTS_PER_CLUSTER = 64
@@ -79,4 +79,4 @@ def _assign(points: Tensor, centres: Tensor) -> Tensor:
     centred = centres - origin
     offset = -0.5 * centred.square().sum(1)
     tiles = points.split(tile_rows(max(centres.shape), points.device))
-    return torch.cat([torch.addmm(offset, t - origin, centred.T).max(1).indices for t in tiles])
+    return torch.cat([row_argmax(torch.addmm(offset, t - origin, centred.T)) for t in tiles])

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu.relevance.discriminant import DIMENSIONS, discriminant
 from relevance_gpu.relevance.links import NEIGHBOURS, Links, others_like
-from relevance_gpu.tensors import place_in_group, shuffled, unit
+from relevance_gpu.tensors import place_in_group, row_medians, shuffled, unit
 
 SCALES = (20, DIMENSIONS)
 """The leading features tell kinds of thing apart, and all of them tell classes apart."""
@@ -118,4 +118,4 @@ def _horizon(features: Tensor, anchors: Tensor) -> Tensor:
     """Each row's 95th percentile of cosine to the anchors, from maxima, which need no sort."""
     tiles = features.split(len(features) + 1 if features.is_cuda else 256)
     best = [(tile @ anchors.T).unflatten(1, (_DRAW, _DRAWS)).amax(1) for tile in tiles]
-    return torch.cat(best).median(1).values.clamp_min(_LOWEST_HORIZON)
+    return row_medians(torch.cat(best)).clamp_min(_LOWEST_HORIZON)
