@@ -17,6 +17,7 @@ _USUAL_REACH = 0.6
 _BAR, _BAR_SLOPE, _HIGHEST_BAR = 0.41, 0.4, 0.46  # the bar at the usual reach, and away from it
 _PLAIN_BAR, _CONVOY_BAR = 2.5, 1.1  # in standard deviations of an unrelated image's cosine
 _WIDEST_SPREAD = 0.16  # beyond it, the scene holds only a few kinds of thing, far apart
+_NARROW_SPREAD = 0.06  # the least for a few fixed views, which vary less than what enters them
 _SPREAD, _SPREAD_IMAGES = 0.08, 10  # a prior on that deviation, and its weight
 _PLAIN_GAIN = 1.6  # brings a plain cosine to the scale of a level
 _CROWD_SHARE = 0.0075
@@ -30,8 +31,8 @@ class Affinity:
     - *Order* passes ½ where the image's cosine to the relevant classes passes its horizon: they
       are among the things that it is most like. That ranks well, but something always comes first.
     - *Level* is that cosine less a bar, and stays negative when nothing is relevant.
-    - *Plain* is the level without the scene's features or neighbours, for a scene too small to
-      trust.
+    - *Plain* is the level without the scene's features or neighbours, for a scene too small or
+      narrow to trust.
 
     Related prototypes are averaged into a family, and an image takes its best family, so that
     birds do not dilute vehicles. The bar is lower for a family whose own examples are scattered.
@@ -41,9 +42,12 @@ class Affinity:
     Args:
         examples: The relevant images, [n, D] for each prototype.
         convoy: Whether the batch as a whole looks relevant, which lowers the plain bar.
+        narrow: How far, from 0 to 1, the scene only repeats a few views.
     """
 
-    def __init__(self, scene: Scene, examples: list[Tensor], convoy: Tensor) -> None:
+    def __init__(
+        self, scene: Scene, examples: list[Tensor], convoy: Tensor, narrow: Tensor
+    ) -> None:
         self.scene = scene
         centred = [scene.centred(points) for points in examples]
         plain = normalize(torch.stack([points.mean(0) for points in centred]), dim=1)  # [P, D]
@@ -60,7 +64,8 @@ class Affinity:
         own = self._own(scene.points, scene.nodes.features, scene.nodes.horizon)
         self.nodes = scene.diffuse(own, self.smoothing)  # [S, 4]
         usual = (scene.points @ self.plain.T)[scene.known_count :][scene.usual[scene.known_count :]]
-        self.plain_bar = torch.where(convoy, _CONVOY_BAR, _PLAIN_BAR) * _spread(usual)
+        spread = _spread(usual).maximum(_NARROW_SPREAD * narrow)
+        self.plain_bar = torch.where(convoy, _CONVOY_BAR, _PLAIN_BAR) * spread
         cosines = pad(self.nodes[scene.known_count :, 3], (0, 1))
         self.crowd = ramp(cosines.topk(math.ceil(_CROWD_SHARE * len(cosines)))[0].mean(), *_CROWD)
 

@@ -17,7 +17,7 @@ from relevance_gpu.relevance.prompts import prompt_logits
 from relevance_gpu.relevance.prototypes import class_means, relevant_examples
 from relevance_gpu.relevance.scene import Placed, Scene
 from relevance_gpu.relevance.settings import Settings
-from relevance_gpu.relevance.usual import is_usual, lookalikes, usual_centre
+from relevance_gpu.relevance.usual import is_usual, lookalikes, usual_centre, widened
 from relevance_gpu.tensors import distinct, place_in_group, ramp, sample, unit
 
 STORED_IMAGES = 8192
@@ -47,7 +47,7 @@ class SceneScorer:
         limit = max(_MIN_PER_CLASS, _SCENE_IMAGES // max(classes, 1))
         rows = place_in_group(labels, seed) < limit
         known, self.labels = known[rows], labels[rows]
-        self.scene, self.convoy = self._build(known, knowledge)
+        self.scene, self.convoy, self.narrow = self._build(known, knowledge)
         self.placed = self.scene.place(batch)
         self._judged: tuple[Knowledge, tuple[Tensor, Tensor, Tensor]] | None = None
 
@@ -88,7 +88,7 @@ class SceneScorer:
     def _features(self, placed: Placed) -> Tensor:
         return normalize(placed.blend(placed.features, self._node_features, _FEATURE_SMOOTHING))
 
-    def _build(self, known: Tensor, knowledge: Knowledge) -> tuple[Scene, Tensor]:
+    def _build(self, known: Tensor, knowledge: Knowledge) -> tuple[Scene, Tensor, Tensor]:
         matters = knowledge.relevant[self.labels]
         stored = torch.cat([knowledge.background, knowledge.negatives])
         stored = sample(stored, STORED_IMAGES, self.seed)
@@ -102,6 +102,7 @@ class SceneScorer:
         prototypes = class_means(examples, self.labels[matters])
         outside = torch.cat([class_means(known[~matters], self.labels[~matters]), unit(stored)])
         centre, convoy = usual_centre(outside, unit(batch), examples, prototypes)
+        centre, narrow = widened(centre, torch.cat([outside, unit(batch)]), prototypes)
         # A crowd of relevant images would bend the projection round itself, away from its kin.
         # So a convoy does not shape it, and the examples only make up for a lack of their like.
         counts = torch.cat([matters.new_ones(len(stored)), ~convoy.expand(len(batch))])
@@ -109,14 +110,14 @@ class SceneScorer:
         present = 4 * lookalikes(unit(others[counts]), examples, prototypes)
         quota = (_EXAMPLE_SHARE * counts.sum() - present) / max(len(prototypes), 1)
         shaping = torch.cat([~matters | (place_in_group(self.labels, self.seed) < quota), counts])
-        return Scene(known, others, centre, usual, shaping, self.seed), convoy
+        return Scene(known, others, centre, usual, shaping, self.seed), convoy, narrow
 
     def _prior(self, knowledge: Knowledge, everyone: list[tuple[Tensor, Placed]]) -> list[Tensor]:
         """Log-odds for each set of images, from the examples and the prompts."""
         scene = self.scene
         logits = [points.new_full((len(points),), -torch.inf) for points, _ in everyone]
         if examples := relevant_examples(knowledge, scene.centre, self.seed):
-            affinity = Affinity(scene, examples, self.convoy)
+            affinity = Affinity(scene, examples, self.convoy, self.narrow)
             cues = [affinity.cues(*images) for images in everyone]
             if self.independent:
                 order, level = affinity.order_and_level(affinity.nodes)
@@ -144,7 +145,7 @@ class SceneScorer:
     def _trust(self) -> Tensor:
         known, others = self.scene.usual.tensor_split([self.scene.known_count])
         count = others.sum() + _IMAGES_PER_CLASS * len(self.labels[known].unique())
-        return ramp(count, *_TRUST)
+        return ramp(count, *_TRUST) * (1 - self.narrow)
 
     def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor, Tensor]:
         """Novelty, which images are unknown, and each image's nearest class."""

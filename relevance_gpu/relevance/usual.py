@@ -11,6 +11,9 @@ _ROUNDS = 3
 _SMALL_BATCH = (5, 15)  # over these sizes a batch gains its say in the centre
 _LEANING = (0.14, 0.22)  # it loses it over this share of the way from outside to a prototype,
 _LOOKALIKES = (0.2, 0.35)  # or, with nothing outside it, over this share of look-alikes
+_OWN_LENGTH = (0.1, 0.2)  # a centre is narrow over this much squared length that no prototype has,
+_DIRECTIONS = (20, 35)  # if the images vary in under this many directions,
+_MANY = (15, 40)  # although there are over this many of them
 
 
 def usual_centre(
@@ -34,6 +37,27 @@ def usual_centre(
             convoy = ramp(lookalikes(batch, examples, prototypes) / len(batch), *_LOOKALIKES)
     say = (1 - convoy) * ramp(batch.new_tensor(len(batch)), *_SMALL_BATCH)
     return torch.lerp(before, _settle(torch.cat([outside, batch]), prototypes), say), convoy > 0.5
+
+
+def widened(centre: Tensor, points: Tensor, prototypes: Tensor) -> tuple[Tensor, Tensor]:
+    """A better `centre` for `points` that repeat a few views, and how far they do, from 0 to 1.
+
+    The mean of a few fixed views is a picture of those places. Seen from there, any object lies
+    towards the prototypes. So only the part of it that the prototypes share is kept, which is what
+    the encoder puts in every image.
+    """
+    if len(points) == 0 or len(prototypes) == 0:
+        return centre, centre.new_zeros(())
+    spread = points - points.mean(0)
+    scatter = spread.T @ spread
+    directions = scatter.trace().square() / scatter.square().sum().clamp_min(1e-12)
+    length, shared = centre @ centre, prototypes.mean(0) @ centre
+    narrow = (
+        ramp(length - shared, *_OWN_LENGTH)
+        * (1 - ramp(directions, *_DIRECTIONS))
+        * ramp(centre.new_tensor(len(points)), *_MANY)
+    )
+    return centre.lerp(centre * (shared / length.clamp_min(1e-12)).clamp(0, 1), narrow), narrow
 
 
 def is_usual(points: Tensor, prototypes: Tensor, centre: Tensor) -> Tensor:

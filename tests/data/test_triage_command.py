@@ -70,6 +70,13 @@ def test_like_frames_of_a_video_are_one_event(tmp_path, film, triage):
 
 
 @pytest.mark.usefixtures("model")
+def test_group_by_leaves_the_events_as_they_are(tmp_path, film, triage):
+    video = film(tmp_path / "a.mp4", [speckled("blue", n) for n in range(60)])
+    for flags in ([], ["--group-by=0"]):
+        assert len({row["event"] for row in triage(video, "--fps=2", *flags).values()}) == 1
+
+
+@pytest.mark.usefixtures("model")
 def test_a_tiled_picture_takes_its_best_tiles_box(tmp_path, triage):
     frame = speckled("blue", 7, (352, 256))
     frame.paste(speckled("red", 8), (224, 32))

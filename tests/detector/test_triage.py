@@ -73,6 +73,17 @@ def test_a_small_batch_of_a_few_tight_kinds_most_of_them_relevant(make_world, co
     assert result.relevant.tolist() == [True] * 2 * count + [False] * count
 
 
+@pytest.mark.parametrize("views", [1, 3])
+def test_in_a_few_fixed_views_not_every_object_is_relevant(make_world, views):
+    world = make_world(dimension=512)
+    things, names = world.draw(world.names(), 2)
+    light = 0.2 * world.random(600)[:, :4] @ world.random(4)
+    frames = world.random(views).repeat(600 // views, 1) + light
+    frames[: len(things)] += things
+    result = RelevanceDetector().fit(*world.draw(["a0"], 30)).triage(frames)
+    assert result.relevant.nonzero()[:, 0].tolist() == np.flatnonzero(names < "b").tolist()
+
+
 def test_a_known_irrelevant_class_beside_a_relevant_one(world):
     detector = RelevanceDetector().fit(*world.draw(["a0", "a1"], 30), ["a0"])
     batch, names = world.draw(world.names(), 25)

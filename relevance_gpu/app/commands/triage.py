@@ -13,6 +13,7 @@ from relevance_gpu.data.embeddings import holds_embeddings
 from relevance_gpu.data.sources import locate
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.footage.background import without_backgrounds
 from relevance_gpu.footage.events import find_events
 
 log = logging.getLogger(__name__)
@@ -54,13 +55,15 @@ def triage(
     if not holds_embeddings(locate(source)) and not (encoder and "weights" in encoder):
         _check_named_encoder(command.model, model)
 
-    batch = command.embed(source, encoder=encoder)
+    batch = command.read(source, encoder=encoder)
     if not command.trainer.is_global_zero:
         return
     _require_dimension(model, batch.embeddings.shape[1], source)
     command.model.detector = model.to(command.device)
     log.info("Detector: %s.", model.describe())
     events = None if independent else find_events(batch, model.known)
+    if command.datamodule.group_by is not None:  # after the events, which compare whole views
+        batch = without_backgrounds(batch)
     write_run(
         folder,
         detector=model,
