@@ -6,8 +6,8 @@ from torch import Tensor
 from relevance_gpu.neighbours import tile_rows
 from relevance_gpu.tensors import sample
 
-_WIDTH = 0.25  # of the kernel, in cosine
-_AMPLITUDE = 40.0  # prior variance of a correction, in logits²
+_WIDTH = 0.18  # of the kernel, in cosine
+_AMPLITUDE = 60.0  # prior variance of a correction, in logits²
 _MAX_LANDMARKS = 256
 _NEWTON_STEPS = 12
 _CANDIDATES = 1024

@@ -16,7 +16,7 @@ def test_correction_is_the_mode_of_a_gaussian_process_classifier(make_world):
     world = make_world(dimension=6)
     features, prior = normalize(world.random(40)), world.random(2).flatten().double()
     answers = torch.arange(12) % 2
-    covariance = 40 * rbf_kernel(features.double(), features[:12].double(), gamma=1 / 0.5)
+    covariance = 60 * rbf_kernel(features.double(), features[:12].double(), gamma=1 / 0.36)
 
     def loss(alpha):
         change = covariance[:12] @ alpha
