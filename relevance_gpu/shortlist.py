@@ -24,7 +24,8 @@ def most_similar_by_shortlist(queries: Tensor, points: Tensor, k: int) -> tuple[
     rows = _shortlist(queries, points, k + _SPARE)
     products = queries.new_empty(rows.shape)
     arrays = (faiss.swig_ptr(tensor.numpy()) for tensor in (products, queries, points, rows))
-    faiss.fvec_inner_products_by_idx(*arrays, points.shape[1], *rows.shape)
+    exact = faiss.fvec_inner_products_by_idx  # type: ignore[attr-defined, unused-ignore]
+    exact(*arrays, points.shape[1], *rows.shape)
     values, places = products.topk(k)
     return values, rows.gather(1, places)
 
