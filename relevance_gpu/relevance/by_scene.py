@@ -99,15 +99,17 @@ class SceneScorer:
         rows = distinct(others)
         stored, batch = others[rows[rows < len(stored)]], others[rows[rows >= len(stored)]]
         others, examples = torch.cat([stored, batch]), unit(known[matters])
+        points = unit(others)
+        stored, batch = points.split([len(stored), len(batch)])
         prototypes = class_means(examples, self.labels[matters])
-        outside = torch.cat([class_means(known[~matters], self.labels[~matters]), unit(stored)])
-        centre, convoy = usual_centre(outside, unit(batch), examples, prototypes)
-        centre, narrow = widened(centre, torch.cat([outside, unit(batch)]), prototypes)
+        outside = torch.cat([class_means(known[~matters], self.labels[~matters]), stored])
+        centre, convoy = usual_centre(outside, batch, examples, prototypes)
+        centre, narrow = widened(centre, torch.cat([outside, batch]), prototypes)
         # A crowd of relevant images would bend the projection round itself, away from its kin.
         # So a convoy does not shape it, and the examples only make up for a lack of their like.
         counts = torch.cat([matters.new_ones(len(stored)), ~convoy.expand(len(batch))])
-        usual = torch.cat([~matters, is_usual(unit(others), prototypes, centre) & counts])
-        present = 4 * lookalikes(unit(others[counts]), examples, prototypes)
+        usual = torch.cat([~matters, is_usual(points, prototypes, centre) & counts])
+        present = 4 * lookalikes(points[counts], examples, prototypes)
         quota = (_EXAMPLE_SHARE * counts.sum() - present) / max(len(prototypes), 1)
         shaping = torch.cat([~matters | (place_in_group(self.labels, self.seed) < quota), counts])
         return Scene(known, others, centre, usual, shaping, self.seed), convoy, narrow
