@@ -69,7 +69,7 @@ def race(
             torch.cat([encoder.features(b.to(device, non_blocking=True)).clone() for b in batches])
 
     def ours() -> None:
-        command.embed(str(folder))
+        command.read(str(folder))
 
     contenders = {
         "bare encoder": lambda: encode([pixels] * (count // batch_size)),
@@ -103,7 +103,7 @@ def memory(command: EmbeddingCommand, args: argparse.Namespace, work: Path) -> N
     size = args.sizes[-1]
     for count in (64, 256, args.count or 1024):
         write_jpegs(folder := work / str(count), args.photos[:1], count, size)
-        command.embed(str(folder))
+        command.read(str(folder))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{count * size[0] * size[1] / 1e9:6.1f} gigapixels read: peak {peak:,.0f} MiB")
 
@@ -138,7 +138,7 @@ def main() -> None:
     command = EmbeddingCommand("benchmark", lambda command: None, flags)
     with tempfile.TemporaryDirectory() as work:
         os.environ["RELEVANCE_GPU_CACHE"] = work
-        command.embed(str(args.photos[0]))  # loads the weights and warms the kernels
+        command.read(str(args.photos[0]))  # loads the weights and warms the kernels
         where = torch.cuda.get_device_name() if args.gpus else f"{torch.get_num_threads()} threads"
         print(f"{args.encoder}, {command.trainer.precision}, {where}")
         {"speed": speed, "memory": memory}[args.task](command, args, Path(work))

@@ -40,7 +40,7 @@ _CACHE_OVERHEAD = 1.2  # keys, details and part-filled pages, over the embedding
 
 
 class EmbeddingCommand(Command):
-    """A `Command` with a `RelevanceModule`, a `SourceDataModule`, and `embed`."""
+    """A `Command` with a `RelevanceModule`, a `SourceDataModule`, and `read`."""
 
     model: RelevanceModule
     datamodule: SourceDataModule
@@ -64,20 +64,6 @@ class EmbeddingCommand(Command):
                 self.config[option] = value
         if self.config.trainer.precision is None:
             self.config.trainer.precision = _fastest_precision(self.config.trainer.accelerator)
-
-    def embed(
-        self,
-        source: str,
-        *,
-        labelled: bool = False,
-        keep: Callable[[Item], bool] | None = None,
-        encoder: Wanted = None,
-    ) -> Embedded:
-        """The rows of `source` for the detector: `read`, less each camera's usual view."""
-        embedded = self.read(source, labelled=labelled, keep=keep, encoder=encoder)
-        if labelled or self.datamodule.group_by is None:
-            return embedded
-        return without_backgrounds(embedded)
 
     def read(
         self,
@@ -109,6 +95,10 @@ class EmbeddingCommand(Command):
                 raise InputError(f"Nothing in {source} can be read. The first is {first}")
             self._say("Skipped %d in %s. The first is %s", len(embedded.skipped), source, first)
         return embedded
+
+    def foreground(self, embedded: Embedded) -> Embedded:
+        """Unlabelled rows for the detector: with `--group-by`, less each camera's usual view."""
+        return embedded if self.datamodule.group_by is None else without_backgrounds(embedded)
 
     def embed_text(self, prompts: list[str], encoder: Wanted = None) -> Embedded:
         """A row for each prompt, which is also its id and its label."""

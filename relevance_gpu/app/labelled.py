@@ -25,4 +25,4 @@ def read_classes(
         sound = command.model.encoder_name == SOUND
         items = command.datamodule.listing(source, True, sound, with_boxes=True).items
     require_among(classes, {str(item.label) for item in items}, "class")
-    return command.embed(source, labelled=True, keep=keep, encoder=encoder)
+    return command.read(source, labelled=True, keep=keep, encoder=encoder)

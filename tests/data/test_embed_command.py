@@ -151,7 +151,7 @@ def test_the_output_must_be_an_npz(photos, refused):
 
 
 def test_keep_filters_before_embedding(photos, encoder):
-    rows = command(f"--encoder={encoder}", "--tile=32").embed(
+    rows = command(f"--encoder={encoder}", "--tile=32").read(
         str(photos(NAMES)), labelled=True, keep=lambda item: item.label == "car"
     )
     assert [item.id for item in rows.items] == NAMES[20:]
@@ -160,10 +160,10 @@ def test_keep_filters_before_embedding(photos, encoder):
 
 def test_stored_settings_rebuild_the_encoder_even_from_a_moved_folder(photos, encoder, tmp_path):
     source = str(photos(NAMES[:2]))
-    first = command(f"--encoder={encoder}", "--model.image_size=96").embed(source)
-    assert command().embed(source, encoder=first.encoder).embeddings.equal(first.embeddings)
+    first = command(f"--encoder={encoder}", "--model.image_size=96").read(source)
+    assert command().read(source, encoder=first.encoder).embeddings.equal(first.embeddings)
     moved = shutil.copytree(encoder, tmp_path / "moved")
-    again = command(f"--encoder={moved}").embed(source, encoder=first.encoder)
+    again = command(f"--encoder={moved}").read(source, encoder=first.encoder)
     assert again.embeddings.equal(first.embeddings)
 
 
@@ -178,13 +178,13 @@ def test_clashing_encoders_are_refused(photos, embed, tmp_path):
         (["--encoder=clip"], file, None),
     ]:
         with pytest.raises(InputError, match="same encoder"):
-            command(*flags).embed(where, encoder=stored)
+            command(*flags).read(where, encoder=stored)
 
 
 def test_a_file_of_embeddings_loads_no_encoder(tmp_path):
     np.savez(tmp_path / "a.npz", embeddings=np.eye(3), labels=["car", "", "bus"])
     reader = command("--encoder=facebook/dinov2-small")
-    rows = reader.embed(str(tmp_path / "a.npz"), labelled=True)
+    rows = reader.read(str(tmp_path / "a.npz"), labelled=True)
     assert (reader.model.encoder, rows.encoder) == (None, {"name": "dinov2-small"})
     assert rows.embeddings.tolist() == [[1, 0, 0], [0, 0, 1]] and rows.skipped[0][0] == "1"
 
@@ -192,7 +192,7 @@ def test_a_file_of_embeddings_loads_no_encoder(tmp_path):
 @pytest.mark.gpu
 def test_rows_stay_on_the_gpu_and_match_the_cpus(photos, encoder):
     source, flags = str(photos(NAMES)), (f"--encoder={encoder}", "--trainer.precision=32")
-    expected = command(*flags, "--gpus=0").embed(source).embeddings
+    expected = command(*flags, "--gpus=0").read(source).embeddings
     for _ in ("fresh", "cached"):
-        rows = command(*flags, "--gpus=1").embed(source).embeddings
+        rows = command(*flags, "--gpus=1").read(source).embeddings
         torch.testing.assert_close(rows, expected.cuda(), atol=1e-2, rtol=1e-2)

@@ -56,7 +56,7 @@ def fit(
             if name == "embeddings":
                 parts[name] = read_classes(command, given, names(relevant) or [], encoder=encoder)
             else:
-                parts[name] = command.embed(given, encoder=encoder)
+                parts[name] = command.foreground(command.read(given, encoder=encoder))
             encoder = encoder or parts[name].encoder
     if not command.trainer.is_global_zero:
         return

@@ -13,7 +13,6 @@ from relevance_gpu.data.embeddings import holds_embeddings
 from relevance_gpu.data.sources import locate
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
-from relevance_gpu.footage.background import without_backgrounds
 from relevance_gpu.footage.events import find_events
 
 log = logging.getLogger(__name__)
@@ -62,8 +61,7 @@ def triage(
     command.model.detector = model.to(command.device)
     log.info("Detector: %s.", model.describe())
     events = None if independent else find_events(batch, model.known)
-    if command.datamodule.group_by is not None:  # after the events, which compare whole views
-        batch = without_backgrounds(batch)
+    batch = command.foreground(batch)  # after the events, which compare whole views
     write_run(
         folder,
         detector=model,
