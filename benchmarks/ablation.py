@@ -37,7 +37,7 @@ Figures = dict[str, float]
 
 def start(task: Task) -> tuple[RelevanceDetector, Prepared]:
     detector = RelevanceDetector(views=task.views).fit(task.known, task.labels)
-    return detector, detector.prepare(task.batch, pictures=task.picture)
+    return detector, detector.prepare(task.batch)
 
 
 def alerts(task: Task, result: Triage, answered: np.ndarray | bool = False) -> Figures:

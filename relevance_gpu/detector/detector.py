@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from relevance_gpu.detector.closeness import class_distances
-from relevance_gpu.detector.inputs import group_sizes
 from relevance_gpu.detector.memory import Memory
 from relevance_gpu.detector.origins import Rows
 from relevance_gpu.detector.results import Prepared, Triage
@@ -50,7 +49,6 @@ class RelevanceDetector(Memory):
         self,
         batch: Any,
         origins: Tensor | None = None,
-        pictures: Any = None,
         scene: Prepared | None = None,
     ) -> Prepared:
         """Wrap a batch so that its scene and clusters are found once, on first use.
@@ -60,25 +58,21 @@ class RelevanceDetector(Memory):
         Args:
             batch: Embeddings [N, D].
             origins: With these, a row is also recognised by its picture and box.
-            pictures: Numbers [N] the picture of each row, so that one with many objects raises no
-                more false alerts than one with few.
             scene: Another prepared batch. Each row is then scored alone, as if it had been a row
                 of that batch, and nothing is learnt again.
         """
         if not isinstance(batch, Prepared):
             device = batch.device if isinstance(batch, Tensor) else torch.device("cpu")
             rows = self._rows(batch, origins, "batch")
-            objects = None if pictures is None else group_sizes(pictures, rows.points)
         elif batch.fit is self._fit and batch.points.device == self.known.device:
             return batch
         else:
             rows, device = self._rows(batch.points, batch.origins, "batch"), batch.device
-            objects = None if batch.objects is None else batch.objects.to(self.known.device)
             scene = batch.scene
         if scene is not None:
             self.check_options(independent=True)
             scene = self.prepare(scene)
-        return Prepared(rows.points, rows.origins, device, self._fit, objects, scene)
+        return Prepared(rows.points, rows.origins, device, self._fit, scene)
 
     @full_precision
     def triage(
@@ -197,17 +191,12 @@ class RelevanceDetector(Memory):
     ) -> BatchScorer:
         """The costly work on a batch, done on first use."""
         if (independent, pooled) not in prepared.scorers:
-            points, objects = prepared.points, prepared.objects
-            if pooled:
-                points = torch.cat([points, self.negatives])
-                objects = (
-                    None if objects is None else pad(objects, (0, len(self.negatives)), value=1)
-                )
+            points = torch.cat([prepared.points, self.negatives]) if pooled else prepared.points
             if prepared.scene is not None:
-                scorer = self.scorer(prepared.scene, False, pooled).beside(points, objects)
+                scorer = self.scorer(prepared.scene, False, pooled).beside(points)
             else:
                 kind, knowledge = SCORERS[self.settings.scorer], self.knowledge(pooled, at_fit=True)
-                scorer = kind(points, knowledge, self.settings, self.seed, independent, objects)
+                scorer = kind(points, knowledge, self.settings, self.seed, independent)
             prepared.scorers[independent, pooled] = scorer
         return prepared.scorers[independent, pooled]
 

@@ -3,10 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import as_points
 
 
@@ -24,17 +22,6 @@ def as_rows(values: Any, name: str, empty: Tensor, views: int = 1) -> Tensor:
 def optional_rows(values: Any, name: str, empty: Tensor, views: int = 1) -> Tensor:
     """A copy of what `as_rows` gives, or `empty` for None."""
     return empty if values is None else as_rows(values, name, empty, views).clone()
-
-
-def group_sizes(groups: Any, points: Tensor) -> Tensor:
-    """For each row of `points`, how many rows share its number in `groups`."""
-    groups = groups if isinstance(groups, Tensor) else torch.tensor(groups)  # it may be read-only
-    groups = groups.to(points.device).contiguous()
-    if groups.shape != (len(points),):
-        raise InputError(f"pictures must hold one number for each of {len(points)} rows.")
-    ordered = groups.sort().values
-    first, last = (torch.searchsorted(ordered, groups, right=right) for right in (False, True))
-    return (last - first).float()
 
 
 def as_text(values: Any) -> list[str]:

@@ -48,8 +48,6 @@ class Prepared(Rows):
     """Where the batch came from, and results go."""
     fit: object
     """Identifies the fit that the scorers belong to."""
-    objects: Tensor | None = None
-    """For each row, the number of objects in its picture."""
     scene: "Prepared | None" = None
     """The batch whose scene these rows are scored in, if not their own."""
     scorers: dict[tuple[bool, bool], BatchScorer] = field(default_factory=dict)

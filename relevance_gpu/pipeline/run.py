@@ -50,7 +50,7 @@ class Run:
         """The id of each file that could not be read, and the reason."""
         self.threshold = threshold
         """If set, it replaces the cut that `triage` was given."""
-        self._prepared = self.detector.prepare(stored.embeddings, stored.origins, stored.picture)
+        self._prepared = self.detector.prepare(stored.embeddings, stored.origins)
         self._measured_to: Tensor | None = None  # the known rows that `_distances` was measured to
         self._rank()
 

@@ -56,12 +56,8 @@ class BatchScorer(Protocol):
         settings: Settings,
         seed: int,
         independent: bool,
-        objects: Tensor | None = None,
     ) -> None:
-        """`knowledge` is that of the fit, so a score never depends on when the batch came.
-
-        `objects` [N] is the number of objects in the picture that each row comes from.
-        """
+        """`knowledge` is that of the fit, so a score never depends on when the batch came."""
 
     @staticmethod
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
@@ -72,7 +68,7 @@ class BatchScorer(Protocol):
         """What runs each of its stages, as phrases for a log."""
         ...
 
-    def beside(self, batch: Tensor, objects: Tensor | None) -> "BatchScorer":
+    def beside(self, batch: Tensor) -> "BatchScorer":
         """A scorer of other rows, each alone, in this one's scene. It needs `scores_alone`."""
         ...
 

@@ -44,8 +44,7 @@ def test_alerts_come_first_and_each_bucket_is_ranked(triage, batch, tmp_path):
 def test_a_picture_takes_its_best_tile(triage, detector, batch):
     items = [Item(f"frame{i % 50}", box=(i, 0, i + 10, 10)) for i in range(200)]
     rows = triage(replace(batch, items=items))
-    tiles = detector.prepare(batch.embeddings, pictures=torch.arange(200) % 50)
-    scores = detector.triage(tiles).relevance.view(4, 50)
+    scores = detector.triage(batch.embeddings).relevance.view(4, 50)
     assert len(rows) == 50
     for row in rows:
         frame = int(row["id"].removeprefix("frame"))

@@ -34,6 +34,6 @@ def test_the_discriminant_is_fishers_when_neighbourhoods_are_classes(make_world)
     labels = torch.arange(2).repeat(2000)
     points = world.random(4000) * torch.tensor([1, 1.5, 0.8, 1.2]) + labels[:, None]
     points -= points.mean(0)
-    ours = discriminant(points, group_means(points, labels, 2)[labels], 0)[:, -1]
+    ours = discriminant(points, group_means(points, labels, 2)[labels], torch.tensor(0))[:, -1]
     theirs = torch.tensor(LinearDiscriminantAnalysis().fit(points, labels).coef_[0]).float()
     assert torch.cosine_similarity(ours, theirs, dim=0).abs() > 0.999

@@ -36,7 +36,7 @@ def test_rows_in_another_batchs_scene_score_as_they_do_in_it(world):
     assert not torch.allclose(detector.triage(batch[5:35]).relevance, few.relevance, atol=0.05)
 
 
-def test_an_objects_frame_counts_but_less_than_the_object(world):
+def test_an_objects_frame_counts_too(world):
     def rows(things, places, count):
         return torch.cat([world.draw(things, count)[0], world.draw(places, count)[0]], 1)
 
@@ -44,19 +44,10 @@ def test_an_objects_frame_counts_but_less_than_the_object(world):
     usual = world.names(without="ab")
     cases = rows(["a1", "a1", "c0", "c0"], ["b1", "d0", "b1", "d0"], 20)
     relevance = detector.triage(torch.cat([cases, rows(usual, usual[::-1], 20)])).relevance
-    assert (relevance[:80].view(4, 20).mean(1).diff() < 0).all()
+    both, thing, place, neither = relevance[:80].view(4, 20).mean(1)
+    assert both - 0.2 > max(thing, place) and min(thing, place) > neither + 0.2
     whole = cases[:, : world.dimension]
     assert detector.triage(whole).relevance.equal(detector.triage(whole.repeat(1, 2)).relevance)
-
-
-def test_an_object_among_many_needs_more_evidence(world):
-    detector = RelevanceDetector().fit(*world.draw(["a0"], 20))
-    batch = world.draw(world.names(without="a"), 10)[0]
-    alone, crowded = (
-        detector.triage(detector.prepare(batch, pictures=torch.arange(330) // size)).relevance
-        for size in (1, 10)
-    )
-    assert (crowded < alone).all() and alone.equal(detector.triage(batch).relevance)
 
 
 def test_words_for_the_same_thing_add_to_weak_examples(make_world):

@@ -47,6 +47,5 @@ class LiveScene:
         detector = self.detector
         self.learn(frame.embeddings)
         self._scene = detector.prepare(self._scene)  # the same, unless the model was read again
-        pictures = [0] * len(frame.embeddings)
-        batch = detector.prepare(frame.embeddings, frame.origins, pictures, self._scene)
+        batch = detector.prepare(frame.embeddings, frame.origins, self._scene)
         return rank(frame, detector, batch, detector.triage(batch, **frame.options), threshold)

@@ -8,7 +8,13 @@ from relevance_gpu.scorers.novelty.gaussian import (
 )
 from relevance_gpu.scorers.novelty.knn import KNN
 from relevance_gpu.scorers.novelty.linear import Energy, MaxSoftmax
-from relevance_gpu.scorers.novelty.scorer import Scorer, detect, held_out_scores, keep_threshold
+from relevance_gpu.scorers.novelty.scorer import (
+    Scorer,
+    detect,
+    held_out_scores,
+    keep_threshold,
+    prediction_bounds,
+)
 
 SCORERS: dict[str, type[Scorer]] = {
     "gem": GEM,
@@ -20,4 +26,4 @@ SCORERS: dict[str, type[Scorer]] = {
     "energy": Energy,
 }
 
-__all__ = ["SCORERS", "Scorer", "detect", "held_out_scores", "keep_threshold"]
+__all__ = ["SCORERS", "Scorer", "detect", "held_out_scores", "keep_threshold", "prediction_bounds"]

@@ -64,5 +64,11 @@ def keep_threshold(held_out: Tensor, keep: float) -> Tensor:
     rank = math.ceil((n + 1) * keep)
     if rank <= n or n == 1:
         return held_out.sort().values[min(rank, n) - 1]
-    margin = float(stdtrit(n - 1, keep)) * math.sqrt(1 + 1 / n)
-    return torch.maximum(held_out.max(), held_out.mean() + margin * held_out.std())
+    return torch.maximum(held_out.max(), prediction_bounds(held_out, keep)[0])
+
+
+def prediction_bounds(held_out: Tensor, *shares: float) -> list[Tensor]:
+    """What each share of new scores stays within, if they are normal like two or more others."""
+    n, (deviation, mean) = len(held_out), torch.std_mean(held_out)
+    margins = stdtrit(n - 1, shares) * math.sqrt(1 + 1 / n)
+    return [mean.add(deviation, alpha=margin) for margin in margins.tolist()]

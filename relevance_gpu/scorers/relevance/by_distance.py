@@ -45,7 +45,6 @@ class DistanceScorer:
         settings: Settings,
         seed: int,
         independent: bool,
-        objects: Tensor | None = None,
     ) -> None:
         self.batch, self.settings, self.seed = batch, settings, seed
         self._arranged: Knowledge | None = None
@@ -61,7 +60,7 @@ class DistanceScorer:
             parts.append(f"UMAP to {settings.dimensions}-D by {umap_backend(device)}")
         return parts
 
-    def beside(self, batch: Tensor, objects: Tensor | None) -> NoReturn:
+    def beside(self, batch: Tensor) -> NoReturn:
         raise InputError("Cluster distances need the whole batch. Use the default preset.")
 
     def scores(self, knowledge: Knowledge) -> Scores:

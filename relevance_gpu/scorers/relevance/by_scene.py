@@ -38,10 +38,9 @@ class SceneScorer:
         settings: Settings,
         seed: int,
         independent: bool,
-        objects: Tensor | None = None,
     ) -> None:
         self.batch, self.settings, self.seed = batch, settings, seed
-        self.independent, self.objects = independent, objects
+        self.independent = independent
         if not independent:
             self._models = _Models(batch, knowledge, settings, seed)
         elif (key := (_Models, settings, seed)) in knowledge.derived:
@@ -60,9 +59,9 @@ class SceneScorer:
     def backends(settings: Settings, device: torch.device) -> list[str]:
         return []
 
-    def beside(self, batch: Tensor, objects: Tensor | None) -> Self:
+    def beside(self, batch: Tensor) -> Self:
         other = copy(self)
-        other.batch, other.objects, other.independent = batch, objects, True
+        other.batch, other.independent = batch, True
         other._read = other._clusters = None
         return other
 
@@ -92,7 +91,10 @@ class SceneScorer:
         """The batch is read again only when the classes change, and never for an answer."""
         model, settings = self._models.of(knowledge), self.settings
         if self._read is None or self._read[0] is not model:
-            reading = model.read(self.batch, self.objects)
+            if self.independent or len(self.batch) > STORED_IMAGES:
+                reading = model.read(self.batch)
+            else:
+                reading = model.read_scene(len(self.batch))
             if settings.novelty != "contrast" and model.contrast:
                 known, batch = (
                     x.chunk(settings.views, 1)[0] for x in (knowledge.known, self.batch)
@@ -113,8 +115,9 @@ class _Models:
         stored = torch.cat([knowledge.background, knowledge.negatives])
         drawn = [sample(rows, STORED_IMAGES, seed) for rows in (stored, batch)]
         points = unit(torch.cat(drawn).unflatten(1, (settings.views, -1)))
+        holds = len(drawn[1]) / max(len(batch), 1)
         self.scenes = [
-            _scene(points[:, view], len(drawn[0]), examples, view, seed)
+            _scene(points[:, view], len(drawn[0]), holds, examples, view, seed)
             for view in range(settings.views)
         ]
         self._model: Model | None = None
@@ -129,13 +132,15 @@ class _Models:
         return self._model
 
 
-def _scene(points: Tensor, stored: int, examples: Examples, view: int, seed: int) -> Scene:
+def _scene(
+    points: Tensor, stored: int, holds: float, examples: Examples, view: int, seed: int
+) -> Scene:
     """The first `stored` of the `points` came with the fit, and the rest are the batch's."""
     outside = torch.cat([examples.irrelevant_means[:, view], points[:stored]])
     relevant = examples.means[:, view], examples.errors[:, view]
     centre, say = usual_image(outside, points[stored:], *relevant)
     weights = pad(say.expand(len(points) - stored), (stored, 0), value=1)
-    return Scene(points, weights, centre, seed)
+    return Scene(points, weights, centre, holds, seed)
 
 
 def _examples(knowledge: Knowledge, settings: Settings, seed: int) -> Examples:

@@ -2,6 +2,7 @@
 
 A fox and a lynx share most of what sets them apart from an empty frame. So the directions in which
 the whole scene varies most are damped, and the cosine to a class's mean is taken in what is left.
+An image of a new class has its like only in the scene, so the anchors are rivals to the classes.
 """
 
 import torch
@@ -9,12 +10,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu.ops.tensors import group_sums
-from relevance_gpu.scorers.novelty import keep_threshold
+from relevance_gpu.scorers.novelty import prediction_bounds
 from relevance_gpu.scorers.relevance import tuned
 from relevance_gpu.scorers.relevance.examples import Examples
 from relevance_gpu.scorers.relevance.scene import Placed, Scene
 
-_SURE = 0.95  # of the held-out examples are less novel than an image that is surely new
+_SURE = 0.95  # of the images of known classes are less novel than one that is surely new
 _LONE_BAR = 0.6  # with no class of two images, nothing can be held out
 
 
@@ -24,19 +25,25 @@ class Contrast:
     The bar is the novelty that a share `keep` of the examples stay within when each is held out.
 
     Args:
-        damped: The examples' damped directions [E, D], of length 1.
+        placed: The examples.
+        damped: Their damped directions [E, D] in each view, of length 1.
     """
 
-    def __init__(self, scene: Scene, damped: Tensor, examples: Examples, keep: float) -> None:
-        self.damping, self.owners = scene.damping, examples.owners
-        means = normalize(group_sums(damped, examples.kinds, len(examples.owners)))
+    def __init__(
+        self, scene: Scene, placed: Placed, damped: list[Tensor], examples: Examples, keep: float
+    ) -> None:
+        self.damping, self.rivals, self.owners = scene.damping, _Rivals(scene), examples.owners
+        means = normalize(group_sums(damped[0], examples.kinds, len(examples.owners)))
         self.means = scene.damped(means).T  # damping them again spares damping every image
         self.usual = means.new_ones(len(means))
         self.bar: Tensor | float = _LONE_BAR
+        self.middle: Tensor | float = _LONE_BAR / 2
+        """Half of the images of known classes are less novel than this."""
         self.sure: Tensor | float = _LONE_BAR
         """Past this novelty an image is surely new."""
         if examples.held_out:
-            cosines = held_out_cosines(damped, examples.kinds, examples.held_out)
+            cosines = held_out_cosines(damped[0], damped[-1], examples.kinds, examples.held_out)
+            cosines = cosines - self.rivals(placed.components[: len(cosines)])
             classes = torch.arange(len(means), device=means.device)
             member = (classes[:, None] == examples.kinds[: len(cosines)]).float()
             pooled = cosines.mean()
@@ -45,22 +52,44 @@ class Contrast:
             # there are beyond two, the more each is held to the standard of them all.
             self.usual = own.lerp(pooled, max(1 - 2 / len(means), 0))
             held_out = self.usual @ member - cosines
-            self.bar, self.sure = (keep_threshold(held_out, k) for k in (keep, _SURE))
+            self.middle, self.bar, self.sure = prediction_bounds(held_out, 0.5, keep, _SURE)
 
     def __call__(self, placed: Placed) -> tuple[Tensor, Tensor]:
         """Novelty [N], and the nearest class."""
-        lengths = (1 - placed.components.square() @ self.damping).clamp_min(1e-12).sqrt()
+        squares = placed.components.square()
+        lengths = (1 - squares @ self.damping).clamp_min(1e-12).sqrt()
         best, nearest = (placed.directions @ self.means).max(1)
-        return self.usual[nearest] - best / lengths, self.owners[nearest]
+        claims = self.rivals(placed.components, squares.sum(1, True))
+        return self.usual[nearest] - best / lengths + claims, self.owners[nearest]
 
 
-def held_out_cosines(points: Tensor, labels: Tensor, count: int) -> Tensor:
+class _Rivals:
+    """An image's cosine to its nearest anchor, which counts less if that or the scene is small."""
+
+    def __init__(self, scene: Scene) -> None:
+        lengths = scene.anchors.norm(dim=1, keepdim=True) + 1e-12
+        each = tuned.RIVAL * scene.trust / ((scene.sizes + tuned.FEW) * lengths)
+        self.anchors = (each * scene.sizes * scene.anchors).T
+        self.own_part = scene.holds * (each * (1 - lengths.square())).T
+
+    def __call__(self, components: Tensor, squares: Tensor | None = None) -> Tensor:
+        """An image of the batch is part of its anchor, and would seem newer than any example.
+
+        Give the `squares` [N, 1] of such images' lengths, and that part is taken off.
+        """
+        claims = components @ self.anchors
+        if squares is not None:
+            claims.addcmul_(squares, self.own_part, value=-1)
+        return claims.amax(1)
+
+
+def held_out_cosines(points: Tensor, frames: Tensor, labels: Tensor, count: int) -> Tensor:
     """For the first `count` points, the cosine to the mean of the rest of their class.
 
-    The frames of one burst are nearly copies, and would vouch for each other. So a point's copies
-    are held out with it, unless the class holds nothing else.
+    Things in one picture or one burst would vouch for each other. So those whose `frames` are
+    nearly copies are held out together, unless the class holds nothing else.
     """
-    cosines = points[:count] @ points.T
+    cosines = frames[:count] @ frames.T
     others = (labels[:count, None] == labels).fill_diagonal_(False)
     distinct = others & (cosines < tuned.COPY)
     rest = torch.where(distinct.any(1, keepdim=True), distinct, others)

@@ -1,5 +1,6 @@
 """One model of relevance and novelty, from the scene and all that the user has said."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,16 +12,9 @@ from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.relevance import tuned
 from relevance_gpu.scorers.relevance.answers import Correction, Described
+from relevance_gpu.scorers.relevance.bar import Bar
 from relevance_gpu.scorers.relevance.contrast import Contrast
-from relevance_gpu.scorers.relevance.evidence import (
-    Evidence,
-    bars,
-    families,
-    likeliest,
-    merged,
-    phrases,
-    weighted_mean,
-)
+from relevance_gpu.scorers.relevance.evidence import Evidence, families, likeliest, merged, phrases
 from relevance_gpu.scorers.relevance.examples import Examples
 from relevance_gpu.scorers.relevance.scene import Placed, Scene
 
@@ -50,31 +44,39 @@ class Model:
     ) -> None:
         self.scenes, self.knowledge, self.examples = scenes, knowledge, examples
         self.placed = self._place(examples.points)
-        damped = normalize(scenes[0].damped(self.placed[0].directions))
-        self.evidence = [
-            Evidence(scene, self._targets(scene, placed, damped))
+        damped = [
+            normalize(scene.damped(placed.directions))
             for scene, placed in zip(scenes, self.placed, strict=True)
         ]
-        self.contrast = (
-            Contrast(scenes[0], damped, examples, keep) if len(examples.owners) else None
-        )
-        self.bars = self._expand()
+        self.evidence = [
+            Evidence(scene, self._targets(scene, placed, damped[0]))
+            for scene, placed in zip(scenes, self.placed, strict=True)
+        ]
+        self.contrast: Contrast | None = None
+        if len(examples.owners):
+            self.contrast = Contrast(scenes[0], self.placed[0], damped, examples, keep)
+        self.bar = self._expand()
         self.irrelevant: Correction | None = None
         if len(examples.irrelevant) + len(knowledge.negatives):
             self.irrelevant = self._learn_irrelevant(sample(knowledge.negatives, _IRRELEVANT, seed))
         self._answers: tuple[Knowledge, Correction] | None = None
 
-    def read(self, points: Tensor, objects: Tensor | None = None) -> Reading:
-        """`objects` [N] is the number of objects in the picture that each row comes from."""
+    def read(self, points: Tensor) -> Reading:
+        tiles = points.split(_TILE_ROWS.get(points.device.type, _TILE_ROWS["cpu"]))
+        views = (unit(tile.unflatten(1, (len(self.scenes), -1))) for tile in tiles)
+        return self._read(map(self._place, views))
+
+    def read_scene(self, last: int) -> Reading:
+        """Like `read` for the `last` images of the scene, which have been placed already."""
+        return self._read([[scene.sample[-last:] for scene in self.scenes]])
+
+    def _read(self, tiles: Iterable[list[Placed]]) -> Reading:
         described, judged = [], []
-        for tile in points.split(_TILE_ROWS.get(points.device.type, _TILE_ROWS["cpu"])):
-            placed = self._place(unit(tile.unflatten(1, (len(self.scenes), -1))))
+        for placed in tiles:
             described.append(self._describe(placed))
             if self.contrast:
                 judged.append(self.contrast(placed[0]))
         whole = Described.joined(described)
-        if objects is not None:
-            whole = replace(whole, prior=whole.prior - tuned.CHANCES * objects.log())
         if self.irrelevant:
             whole = self.irrelevant(whole)
         if self.contrast is None:
@@ -103,20 +105,20 @@ class Model:
         pins = self._known(self.examples.relevant[:_PINS])
         return self.irrelevant(pins) if self.irrelevant else pins
 
-    def _expand(self) -> Tensor:
-        """Let the likeliest new images of the scene join the targets, and return the bars."""
+    def _expand(self) -> Bar:
+        """Let the likeliest new images of the scene join the targets, and return the bar."""
         scene = self.scenes[0]
         new = torch.ones_like(scene.weights, dtype=torch.bool)
-        recognised = ~new
+        typical = ~new
         if self.contrast:
             novelty, nearest = self.contrast(scene.sample)
             new = novelty > self.contrast.sure
-            recognised = self.knowledge.relevant[nearest] & (novelty <= self.contrast.bar)
-        rows, weights = likeliest(_over_views([e.of_sample for e in self.evidence]), new)
+            typical = self.knowledge.relevant[nearest] & (novelty < self.contrast.middle)
+        weights = likeliest(_over_views([e.of_sample for e in self.evidence]), new)
         for evidence in self.evidence:
-            evidence.expand(rows, weights)
+            evidence.expand(weights)
         found = _over_views([e.of_sample for e in self.evidence])
-        return bars(found, weighted_mean(found, rows, weights), scene.weights, new, recognised)
+        return Bar(found, weights, scene.weights, typical)
 
     def _place(self, points: Tensor) -> list[Placed]:
         return [scene.place(v) for scene, v in zip(self.scenes, points.unbind(1), strict=True)]
@@ -134,16 +136,15 @@ class Model:
         margins = [self._margins(*pair) for pair in zip(self.evidence, placed, strict=True)]
         prior = (tuned.SLOPE * _over_views(margins)).logsumexp(1)
         features = [normalize(view.features) for view in placed]
-        if len(features) > 1:
-            features = [features[0] * (1 - tuned.FRAME) ** 0.5, features[1] * tuned.FRAME**0.5]
+        joined = features[0] if len(features) == 1 else torch.cat(features, 1) / 2**0.5
         # The constant cue lets the answers move the bar.
-        cues = pad(torch.cat(margins, 1), (1, 0), value=tuned.HIGHEST_BAR)
-        return Described(prior, torch.cat(features, 1), cues)
+        cues = pad(torch.cat(margins, 1), (1, 0), value=tuned.BAR)
+        return Described(prior, joined, cues)
 
     def _margins(self, evidence: Evidence, placed: Placed) -> Tensor:
         """How far images pass their best target's bar: a column for examples, one for words."""
         sizes = [self.examples.families, len(self.knowledge.prompts)]
-        kinds = (evidence(placed) - self.bars).split(sizes, 1)
+        kinds = self.bar(evidence(placed), evidence.alone(placed)).split(sizes, 1)
         return torch.stack([kind.amax(1) for kind in kinds if kind.shape[1]], 1)
 
     def _known(self, rows: Tensor) -> Described:
@@ -158,9 +159,10 @@ class Model:
             parts.append(self.read(negatives).described.without_cues())
         told = Described.joined(parts)
         answers = told.prior.sigmoid()
-        answers[len(yes) :].clamp_max_(tuned.DOUBT)  # one that is below it already changes nothing
-        return Correction(told, answers, tuned.WIDTH / 2)  # many, and not chosen, so each says less
+        answers[len(yes) :] = 0
+        return Correction(told, answers, tuned.NARROW)
 
 
 def _over_views(views: list[Tensor]) -> Tensor:
-    return views[0] if len(views) == 1 else torch.lerp(views[0], views[1], tuned.FRAME)
+    """An object and its frame count alike, until answers say otherwise."""
+    return views[0] if len(views) == 1 else (views[0] + views[1]) / 2

@@ -9,13 +9,13 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from relevance_gpu.ops.tensors import group_sums, row_argmax, shuffled
 from relevance_gpu.scorers.relevance import tuned
 
-# These sizes bound the cost. Larger ones score the same.
-_COMPONENTS = 128
+# These sizes bound the cost.
+_COMPONENTS = 192
 _ANCHORS = 256
 _FEATURES = 64
 _PER_ANCHOR = 8
@@ -30,8 +30,7 @@ class Placed:
     components: Tensor  # [N, C], the directions along the scene's principal axes
     features: Tensor  # [N, M], in which like images lie close
     scale: Tensor  # [N, 1], what turns a product with a target into evidence
-    links: Tensor  # [N, A], weights on the anchors, whose sum is at most 1
-    kept: Tensor  # [N, 1], the share of its own score that smoothing leaves an image
+    links: Tensor  # [N, A], weights on the anchors, whose sum is 1
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
         return type(self)(*(part[rows] for part in vars(self).values()))
@@ -47,18 +46,20 @@ class Scene:
         points: The sample [S, D], of length 1.
         weights: How far [S] each of them shows what is usual, from 0 to 1.
         centre: The usual image [D].
+        holds: The share of the batch that is in the sample.
     """
 
-    def __init__(self, points: Tensor, weights: Tensor, centre: Tensor, seed: int) -> None:
+    def __init__(
+        self, points: Tensor, weights: Tensor, centre: Tensor, holds: float, seed: int
+    ) -> None:
         if len(points) == 0:  # one image that has no direction changes nothing
             points, weights = centre[None], centre.new_ones(1)
-        self.centre, self.weights, self._one = centre, weights, centre.new_ones(())
+        self.centre, self.weights, self.holds = centre, weights, holds
         directions = normalize(points - centre)
         count, dimension = directions.shape
         say = weights[:, None] + 1 / _COMPONENTS  # enough for a convoy alone to have a geometry
         total = say.sum()
         doubt = dimension / total  # above 1, there are too few images to trust their covariance
-        self.trust = 1 / (1 + doubt**2)
         variances, axes = torch.linalg.eigh((directions.T @ (directions * say) / total).double())
         variances, self.axes = variances[-_COMPONENTS:], axes[:, -_COMPONENTS:].float()
         variances, floor = variances.float().clamp_min(0), (tuned.SHRINKAGE + doubt) / dimension
@@ -68,28 +69,37 @@ class Scene:
         components = directions @ self.axes
 
         groups, means = spherical_means(components, min(_ANCHORS, -(-count // _PER_ANCHOR)), seed)
-        self.anchors, root = normalize(means), say.sqrt()
-        projection = discriminant(components * root, means[groups] * root, tuned.WITHIN + doubt**2)
-        length = (variances @ projection.square()).sum().sqrt() + 1e-12
-        self.projection = projection * ((self.trust / tuned.PLAIN) ** 0.5 / length)
+        self.anchors, root = means, say.sqrt()
+        self.sizes = group_sums(say, groups, len(means))
+        """How many images [A, 1] each anchor stands for."""
+        self.plain = _FEATURES / (_FEATURES + total)
+        """The weight of the direction beside the features, which need many images to learn from."""
+        projection = discriminant(components * root, means[groups] * root, doubt.sqrt())
+        length = (variances @ projection.square()).sum() + 1e-24
+        self.projection = projection * ((1 - self.plain) / length).sqrt()
+        self._projected_anchors = normalize(means @ self.projection).T
         features = components @ self.projection
-        scatter = features.T @ (features * say / (features.square().sum(1, keepdim=True) + 1))
-        share = tuned.HORIZON * self.trust
-        self._floor = 1 - share
-        # fᵀ L f + floor is an image's squared length, 1 + f², times its likeness to the scene.
-        self._likeness = scatter * (share * total / (scatter.square().sum() + 1e-9))
-        self._likeness.diagonal().add_(self._floor)
+        scatter = features.T @ (features * say / (features.square().sum(1, True) + self.plain))
+        self.trust = trust = 1 / (1 + doubt**2)
+        """From 0 to 1, how far the scene is large enough to say what is common."""
+        self._floor = (1 - trust) * self.plain + 1e-12
+        # fᵀ L f + floor is an image's squared length times its likeness to the scene.
+        self._likeness = scatter * (trust * total / (scatter.square().sum() + 1e-9))
+        self._likeness.diagonal().add_(1 - trust)
         self.sample = self._place(directions, components)
 
-        links = self.sample.links
-        together = links.T @ links * -tuned.SMOOTHING
+        links, self._smoothing = self.sample.links, tuned.SMOOTHING * (1 - self.plain)
+        together = links.T @ links * -self._smoothing
         together.diagonal().add_(links.sum(0) + 1e-6)
-        self._diffusion = torch.linalg.inv_ex(together)[0]
+        self._diffusion = torch.linalg.inv_ex(together)[0] * (1 - self._smoothing)
 
     def place(self, points: Tensor) -> Placed:
         """`points` [N, D] have length 1."""
         directions = normalize(points - self.centre)
         return self._place(directions, directions @ self.axes)
+
+    def features(self, directions: Tensor) -> Tensor:
+        return directions @ self.axes @ self.projection
 
     def damped(self, directions: Tensor) -> Tensor:
         """`directions` [N, D] shrunk where the scene varies most, leaving what is distinctive."""
@@ -98,22 +108,18 @@ class Scene:
 
     def at_anchors(self, values: Tensor) -> Tensor:
         """The sample's `values` [S, V] at the anchors, once smoothing has changed them no more."""
-        return self._diffusion @ (self.sample.links.T @ (self.sample.kept * values))
+        return self._diffusion @ (self.sample.links.T @ values)
+
+    def smoothed(self, own: Tensor, placed: Placed, at_anchors: Tensor) -> Tensor:
+        """Move the images' `own` values [N, V] towards those of their anchors."""
+        return own.lerp(placed.links @ at_anchors, self._smoothing)
 
     def _place(self, directions: Tensor, components: Tensor) -> Placed:
-        # The last column stands for the image itself, which is all that a needle is like.
-        cosines = pad(components @ self.anchors.T, (0, 1), value=tuned.LONE)
-        links = cosines.sub_(cosines.amax(1, keepdim=True) - tuned.REACH).relu_()
-        links = links.div_(links.sum(1, keepdim=True))
-        kept = links[:, -1:].lerp(self._one, 1 - tuned.SMOOTHING)
         features = components @ self.projection
+        likeness = (features @ self._projected_anchors).clamp_min_(1e-3)  # underflow is slow
+        links = likeness.log_().mul_(tuned.SHARPNESS).softmax(1)
         scale = (features @ self._likeness).mul_(features).sum(1, True).add_(self._floor).rsqrt_()
-        return Placed(directions, components, features, scale, links[:, :-1], kept)
-
-
-def smoothed(own: Tensor, placed: Placed, at_anchors: Tensor) -> Tensor:
-    """Move the images' `own` values [N, V] towards those of their anchors."""
-    return torch.addmm(placed.kept * own, placed.links, at_anchors, alpha=tuned.SMOOTHING)
+        return Placed(directions, components, features, scale, links)
 
 
 def spherical_means(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tensor]:
@@ -121,7 +127,7 @@ def spherical_means(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tens
 
     It starts from the sampled points that are least like any earlier one, so no kind is left out.
     """
-    starts = points[shuffled(len(points), seed, points.device)[: 2 * count]]
+    starts = points[shuffled(len(points), seed, points.device)[: 4 * count]]
     unit = normalize(starts)
     means = starts[(unit @ unit.T + 1).tril(-1).amax(1).topk(count, largest=False).indices]
     for _ in range(_ROUNDS):
@@ -130,15 +136,18 @@ def spherical_means(points: Tensor, count: int, seed: int) -> tuple[Tensor, Tens
     return groups, means / group_sums(torch.ones_like(points[:, :1]), groups, count).clamp_min(1)
 
 
-def discriminant(points: Tensor, means: Tensor, shrinkage: Tensor | float) -> Tensor:
-    """Fisher's directions [C, M], the best last, given each point's group mean [N, C]."""
+def discriminant(points: Tensor, means: Tensor, doubt: Tensor) -> Tensor:
+    """Fisher's directions [C, M], the best last, given each point's group mean [N, C].
+
+    The more `doubt`, the more the spread within groups is shrunk, and weak directions are damped.
+    """
     residuals = points - means
     within, between = (residuals.T @ residuals).double(), (means.T @ means).double()
-    within = within + (shrinkage * within.diagonal().mean() + 1e-4) * _identity(within)
+    within = within + (doubt * within.diagonal().mean() + 1e-4) * _identity(within)
     whitening = torch.linalg.inv_ex(torch.linalg.cholesky_ex(within)[0])[0].T
     separation, directions = torch.linalg.eigh(whitening.T @ between @ whitening)
-    weighted = whitening @ directions * separation.clamp_min(0) ** tuned.EMPHASIS
-    return weighted[:, -_FEATURES:].float()
+    weights = separation.clamp_min(0) ** (tuned.EMPHASIS * doubt.clamp_max(1))
+    return (whitening @ directions * weights)[:, -_FEATURES:].float()
 
 
 def _identity(like: Tensor) -> Tensor:
