@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from torch.nn.functional import normalize
 
 from relevance_gpu.scorers import novelty
-from relevance_gpu.scorers.novelty import SCORERS, detect, keep_threshold
+from relevance_gpu.scorers.novelty import SCORERS, detect, keep_threshold, prediction_bounds
 
 
 @pytest.fixture
@@ -104,3 +104,11 @@ def test_keep_threshold_covers_a_new_score(count):
     draws = torch.randn(3000, count + 1, generator=torch.Generator().manual_seed(0))
     covered = np.mean([bool(row[0] <= keep_threshold(row[1:], 0.95)) for row in draws])
     assert covered == pytest.approx(0.95, abs=0.015)
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_prediction_bounds_cover_their_shares_of_new_normal_scores(count):
+    draws = 3 + 2 * torch.randn(3000, count + 1, generator=torch.Generator().manual_seed(0))
+    shares = 0.5, 0.8, 0.95
+    bounds = torch.tensor([prediction_bounds(row[1:], *shares) for row in draws])
+    np.testing.assert_allclose((draws[:, :1] <= bounds).float().mean(0), shares, atol=0.02)

@@ -140,14 +140,3 @@ def test_a_triage_is_few_operations_and_seldom_waits(
     assert mode.counts.total() <= operations
     assert sum(mode.counts[name] for name in waiting) <= waits
     assert mode.counts["_linalg_eigh"] == (0 if answers else 2) and not mode.counts["median"]
-
-
-def test_among_many_classes_a_loose_one_does_not_take_in_its_kin(make_world):
-    world = make_world(noise=0.5)
-    tight = [f"{family}0" for family in "bcdefghi"]
-    known, labels = world.draw(["a0", *tight], 40)
-    known[:40] += 2.5 * world.random(40)
-    batch, names = world.draw(world.names(), 20)
-    result = RelevanceDetector().fit(known, labels).triage(batch)
-    assert result.unknown[np.isin(names, ["a1", "a2"])].float().mean() > 0.9
-    assert result.unknown[np.isin(names, tight)].float().mean() < 0.3

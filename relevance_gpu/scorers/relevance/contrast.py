@@ -86,11 +86,10 @@ class _Rivals:
 def held_out_cosines(points: Tensor, frames: Tensor, labels: Tensor, count: int) -> Tensor:
     """For the first `count` points, the cosine to the mean of the rest of their class.
 
-    Things in one picture or one burst would vouch for each other. So those whose `frames` are
-    nearly copies are held out together, unless the class holds nothing else.
+    Copies, and the things in one picture, would vouch for each other. So points with equal `frames`
+    are held out together, unless the class holds nothing else.
     """
-    cosines = frames[:count] @ frames.T
     others = (labels[:count, None] == labels).fill_diagonal_(False)
-    distinct = others & (cosines < tuned.COPY)
+    distinct = others & (frames[:count] @ frames.T < 1 - 1e-3)
     rest = torch.where(distinct.any(1, keepdim=True), distinct, others)
     return (normalize(rest.float() @ points) * points[:count]).sum(1)

@@ -50,7 +50,5 @@ SHRINKAGE = 3.0
 """A direction is damped if its variance exceeds this many times the mean variance."""
 RIVAL = 0.35
 """What an image's cosine to the nearest anchor counts against that to a known class."""
-COPY = 0.7
-"""From this damped cosine, the frames of two examples are taken for copies."""
 MIXED = 0.8
 """A class is two kinds if halving it leaves less than this share of its variance."""
