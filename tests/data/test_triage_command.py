@@ -79,10 +79,10 @@ def test_group_by_leaves_the_events_as_they_are(tmp_path, film, triage):
 @pytest.mark.usefixtures("model")
 def test_a_tiled_picture_takes_its_best_tiles_box(tmp_path, triage):
     frame = speckled("blue", 7, (352, 256))
-    frame.paste(speckled("red", 8), (224, 32))
+    frame.paste(speckled("red", 8, (32, 32)), (320, 0))  # in no tile but the corner's
     frame.save(tmp_path / "wide.png")
     [whole], [tiled] = (triage(tmp_path / "wide.png", *f).values() for f in ([], ["--tile=64"]))
-    assert [float(tiled[edge]) for edge in ("left", "top", "right", "bottom")] == [224, 32, 288, 96]
+    assert [float(tiled[edge]) for edge in ("left", "top", "right", "bottom")] == [288, 0, 352, 64]
     assert (whole["nearest_class"], tiled["nearest_class"]) == ("blue", "red")
 
 

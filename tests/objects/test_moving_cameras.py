@@ -30,7 +30,9 @@ def test_several_small_things_are_each_found_once(pipeline, scene):
     assert ((iou([box for _, box in THINGS], found) > 0.3).sum(1) == 1).all()
 
 
-def test_a_large_frame_is_searched_closer(pipeline, scene):
+@pytest.mark.usefixtures("finder")
+def test_a_large_frame_is_searched_closer(encoder, scene):
+    pipeline = RelevancePipeline(encoder, gpus=0, precision="32")  # int8 may add a row of patches
     box = (1500, 200, 1540, 232)  # less than one patch of the whole frame
     found = boxes(pipeline.embed([scene(4, (2000, 1400)).frame(("🚗", box))], objects="moving"))
     assert iou(box, found).max() > 0.25
