@@ -7,6 +7,7 @@ and perhaps FILE-clip.npz as well. A SET is as in field.py.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,24 +15,37 @@ import numpy as np
 import suites
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 from suites import Task
+from torch import Tensor
 
 from relevance_gpu import RelevanceDetector
 from relevance_gpu.detector import Prepared, Triage
 from relevance_gpu.scorers.relevance import tuned
+from relevance_gpu.scorers.relevance.scene import Placed, Scene
+
+_place = Scene._place
+
+
+def _place_by_length(scene: Scene, directions: Tensor, components: Tensor) -> Placed:
+    placed = _place(scene, directions, components)
+    return replace(placed, scale=(placed.features.square().sum(1, True) + scene.plain).rsqrt())
+
 
 ABLATIONS = {
-    "the default": {},
-    "no projection": {"PLAIN": 1e4},
-    "no smoothing": {"SMOOTHING": 0.0},
-    "no division by likeness to the scene": {"HORIZON": 0.0},
-    "no expansion": {"EXPANSION": 0.0},
-    "no needles": {"NEEDLE_GAIN": 0.0},
-    "no lenience": {"LENIENCE": 0.0},
-    "no frame": {"FRAME": 0.0},
-    "no allowance for many objects": {"CHANCES": 0.0},
-    "no damping for novelty": {"SHRINKAGE": 1e4},
-    "copies vouch for each other": {"COPY": 2.0},
+    "the default": ("tuned.FEW", tuned.FEW),
+    "no projection or smoothing": ("scene._FEATURES", 10**9),
+    "no smoothing": ("tuned.SMOOTHING", 0.0),
+    "no emphasis on the best axes": ("tuned.EMPHASIS", 0.0),
+    "no division by likeness to the scene": ("scene.Scene._place", _place_by_length),
+    "no expansion": ("evidence.Evidence.expand", lambda *_: None),
+    "no frame": ("model._over_views", lambda views: views[0]),
+    "no needles": ("tuned.NEEDLE_GAIN", 0.0),
+    "no lenience": ("tuned.LENIENCE", 1e4),
+    "no allowance for chance": ("tuned.SPREAD", 0.0),
+    "no need to come near the likeliest": ("tuned.NEAR", 0.0),
+    "no damping for novelty": ("tuned.SHRINKAGE", 1e4),
+    "no rivals for novelty": ("tuned.RIVAL", 0.0),
 }
+"""What to replace in `scorers.relevance`, and with what."""
 Figures = dict[str, float]
 
 
@@ -45,14 +59,19 @@ def alerts(task: Task, result: Triage, answered: np.ndarray | bool = False) -> F
     flagged = result.relevant.numpy() & (result.unknown.numpy() | answered) & ~task.empty
     kin, flagged = (task.by_picture(values) > 0 for values in (task.kin, flagged))
     scores = task.by_picture(result.relevance.numpy() * ~task.empty)
-    precision, recall, _ = precision_recall_curve(kin, scores)
-    best = (2 * precision * recall / (precision + recall + 1e-12)).max()
     return {
         "AP": average_precision_score(kin, scores),
         "found": flagged[kin].mean(),
         "false": flagged[~kin].mean(),
-        "F1 of best": 2 * (flagged & kin).sum() / (flagged.sum() + kin.sum()) / best,
+        "F1 of best": share_of_best(kin, flagged, scores),
     }
+
+
+def share_of_best(truth: np.ndarray, flagged: np.ndarray, scores: np.ndarray) -> float:
+    """The F1 of `flagged`, as a share of the best threshold's on `scores`."""
+    precision, recall, _ = precision_recall_curve(truth, scores)
+    best = (2 * precision * recall / (precision + recall + 1e-12)).max()
+    return 2 * (flagged & truth).sum() / (flagged.sum() + truth.sum()) / best
 
 
 def unanswered(task: Task) -> Figures:
@@ -60,6 +79,14 @@ def unanswered(task: Task) -> Figures:
     result = detector.triage(batch)
     kin, known = ((task.shows == kind) & ~task.empty for kind in (1, 2))
     figures, unknown = alerts(task, result), result.unknown.numpy()
+    whole = replace(task, same=np.zeros_like(task.same))
+    columns = task.kin | task.same, result.relevant.numpy(), result.relevance.numpy()
+    truth, flagged, scores = (whole.by_picture(values * ~task.empty) for values in columns)
+    figures["F1 with the known"] = share_of_best(truth > 0, flagged > 0, scores)
+    quiet = task.only(~task.kin & ~task.same)
+    calm = detector.triage(quiet.batch)
+    raised = (calm.relevant & calm.unknown).numpy() & ~quiet.empty
+    figures["quiet day"] = quiet.by_picture(raised).mean()
     if kin.any() and known.any():
         figures["novelty AUROC"] = roc_auc_score(kin[kin | known], result.novelty[kin | known])
         figures["kin called known"] = 1 - unknown[kin].mean()
@@ -127,10 +154,10 @@ def report(tasks: dict[str, list[Task]]) -> None:
 
 def ablate(tasks: dict[str, list[Task]]) -> None:
     rows = {}
-    for name, constants in ABLATIONS.items():
-        with patch.dict(vars(tuned), constants):
-            rows[name] = mean([mean([*map(unanswered, some[::2])]) for some in tasks.values()])
-    print_table("Every second task, mean over suites", rows)
+    for name, (target, value) in ABLATIONS.items():
+        with patch(f"relevance_gpu.scorers.relevance.{target}", value):
+            rows[name] = mean([mean([*map(unanswered, some)]) for some in tasks.values()])
+    print_table("Mean over suites", rows)
 
 
 def gather(folder: Path, sets: list[Path], part: str) -> dict[str, list[Task]]:

@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 from relevance_gpu import RelevancePipeline
 
-PROMPTS = {"fox": "a wild carnivore", "boar": "a wild hoofed animal"}
+PROMPTS = {"renard": "a wild carnivore", "sangliers": "a wild hoofed animal"}
 """For the group that holds each of these classes."""
 
 
@@ -43,7 +43,7 @@ def cameras(truth: field.Truth, precision: str | None) -> None:
     objects = pipeline.embed([*truth], objects="auto")
     camera = {path: Path(path).name.split()[0] for path in truth}
     for home, seed in product(sorted(set(camera.values())), range(3)):
-        foxes = [path for path in truth if camera[path] == home and truth[path][0][0] == "fox"]
+        foxes = [path for path in truth if camera[path] == home and "renard" in dict(truth[path])]
         examples = np.random.default_rng(seed).choice(foxes, field.EXAMPLES, replace=False).tolist()
         batch = objects.take([n for n, i in enumerate(objects.items) if i.id not in examples])
         found = pipeline.fit(examples).triage(batch).pictures.to_pydict()
@@ -51,8 +51,8 @@ def cameras(truth: field.Truth, precision: str | None) -> None:
         at_home = np.array([camera[path] == home for path in found["id"]])
         new, novelty = np.char.startswith(found["bucket"], "OOD"), np.array(found["novelty"])
         for name, there in (("the same camera", at_home), ("the other camera", ~at_home)):
-            known = there & (labels == "fox")
-            kin = there & np.isin(labels, ["lynx", "badger", "wildcat"])
+            known = there & (labels == "renard")
+            kin = there & np.isin(labels, ["lynx", "blaireaux", "chat"])
             figures = {"AUROC": roc_auc_score(kin[kin | known], novelty[kin | known])}
             figures["kin called known"] = 1 - new[kin].mean()
             rows[name].append(figures | {"known called new": new[known].mean()})
