@@ -74,6 +74,13 @@ def share_of_best(truth: np.ndarray, flagged: np.ndarray, scores: np.ndarray) ->
     return 2 * (flagged & truth).sum() / (flagged.sum() + truth.sum()) / best
 
 
+def quiet_day(task: Task, detector: RelevanceDetector) -> float:
+    """The share of the pictures that is `OOD_R` once the whole group is taken out of the batch."""
+    quiet = task.only(~task.kin & ~task.same)
+    result = detector.triage(quiet.batch)
+    return quiet.by_picture((result.relevant & result.unknown).numpy() & ~quiet.empty).mean()
+
+
 def unanswered(task: Task) -> Figures:
     detector, batch = start(task)
     result = detector.triage(batch)
@@ -83,10 +90,7 @@ def unanswered(task: Task) -> Figures:
     columns = task.kin | task.same, result.relevant.numpy(), result.relevance.numpy()
     truth, flagged, scores = (whole.by_picture(values * ~task.empty) for values in columns)
     figures["F1 with the known"] = share_of_best(truth > 0, flagged > 0, scores)
-    quiet = task.only(~task.kin & ~task.same)
-    calm = detector.triage(quiet.batch)
-    raised = (calm.relevant & calm.unknown).numpy() & ~quiet.empty
-    figures["quiet day"] = quiet.by_picture(raised).mean()
+    figures["quiet day"] = quiet_day(task, detector)
     if kin.any() and known.any():
         figures["novelty AUROC"] = roc_auc_score(kin[kin | known], result.novelty[kin | known])
         figures["kin called known"] = 1 - unknown[kin].mean()

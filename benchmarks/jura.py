@@ -19,6 +19,13 @@ from relevance_gpu import RelevancePipeline
 
 PROMPTS = {"renard": "a wild carnivore", "sangliers": "a wild hoofed animal"}
 """For the group that holds each of these classes."""
+NAMED = {
+    "a wild animal": "renard lynx blaireaux chat sangliers chevreuil chamois lievre",
+    "a wild cat": "lynx chat",
+    "a person": "humain chasseur",
+    "a vehicle": "vehicule",
+}
+"""Prompts that are tried alone, and the classes that each names."""
 
 
 def words(folder: Path, truth: field.Truth, precision: str | None) -> None:
@@ -34,6 +41,10 @@ def words(folder: Path, truth: field.Truth, precision: str | None) -> None:
         ):
             run = pipeline.fit(examples, prompts=prompts).triage(batch)
             rows[kind].append(task.measures(run.pictures.to_pylist()))
+    for prompt, classes in NAMED.items():
+        run = pipeline.fit(prompts=prompt).triage(objects)
+        task = field.Task(truth, "", classes.split(), [])
+        rows[prompt].append(task.measures(run.pictures.to_pylist()))
     print_table("clip", {kind: mean(figures) for kind, figures in rows.items()})
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import suites
 import torch
-from ablation import alerts, mean, print_table
+from ablation import alerts, mean, print_table, quiet_day
 from episodes import Data
 from torch.nn.functional import normalize
 
@@ -36,8 +36,9 @@ if __name__ == "__main__":
         for task in suites.small(replace(data, groups={name: group.tolist()}), repeats=2):
             kinds = {"examples": (task.known, None), "prompt": (None, prompt)}
             for kind, (known, words) in (kinds | {"both": (task.known, prompt)}).items():
-                result = RelevanceDetector().fit(known, prompts=words).triage(task.batch)
-                rows[kind].append(alerts(task, result))
+                detector = RelevanceDetector().fit(known, prompts=words)
+                figures = alerts(task, detector.triage(task.batch))
+                rows[kind].append(figures | {"quiet day": quiet_day(task, detector)})
     print_table(arguments.encoder, {kind: mean(figures) for kind, figures in rows.items()})
 
     classes = np.unique(labels)

@@ -22,7 +22,7 @@ KIN = 0.05
 """From this damped cosine, two relevant examples count fully as one family."""
 NEEDLE_GAIN = 0.105
 """The evidence in one standard deviation of an image's own damped cosine."""
-WORD_GAIN = 2.5
+WORD_GAIN = 3.5
 """A text is less like an image than another image is, so its cosine counts this many times."""
 
 # The bar
