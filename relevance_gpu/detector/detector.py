@@ -112,7 +112,7 @@ class RelevanceDetector(Memory):
         else:
             threshold = self.threshold if threshold is None else float(threshold)
             relevant = relevance >= threshold
-        if self.classes and self.settings.scorer == "scene":
+        if self.classes and self.settings.keeps_recognised:
             recognised = knowledge.relevant[scores.nearest_class[:count]] & ~unknown
             if false_alarm_rate is None:
                 relevant = relevant | recognised

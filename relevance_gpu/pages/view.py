@@ -82,7 +82,8 @@ class Viewer:
         """
         results = self.results
         matters = np.isin(results.classes, self.detector.relevant)[results.nearest_class]
-        decided = [results.settled, self.run.empty[results.row], matters & ~results.unknown]
+        kept = matters & ~results.unknown & self.detector.settings.keeps_recognised
+        decided = [results.settled, self.run.empty[results.row], kept]
         values = np.select(decided, [np.where(results.relevant, 1, -1), -1, 1], results.relevance)
         return values.astype(np.float32)
 

@@ -53,7 +53,7 @@ def rank(
         threshold, relevant = triage.threshold, triage.relevant.cpu().numpy()[rows]
     classes = [*triage.classes, ""]
     matters, nearest = np.isin(classes, detector.relevant), triage.class_index.cpu().numpy()[rows]
-    if detector.settings.scorer == "scene" and not promised:
+    if detector.settings.keeps_recognised and not promised:
         relevant |= matters[nearest] & ~unknown
     relevant = np.where(named < 0, relevant, matters[named])
     relevant = np.where(answer == UNANSWERED, relevant & ~empty, answer == YES)

@@ -81,6 +81,11 @@ class Settings:
         """`keep`, or its default for this novelty."""
         return self.keep or (0.8 if self.novelty == "contrast" else 0.95)
 
+    @property
+    def keeps_recognised(self) -> bool:
+        """Whether a recognised member of a relevant class stays relevant under any threshold."""
+        return self.scorer == "scene"
+
     def __post_init__(self) -> None:
         for field in fields(self):
             if get_origin(field.type) is Literal:

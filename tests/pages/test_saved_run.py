@@ -8,8 +8,12 @@ import pytest
 import torch
 
 from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline import saving
+from relevance_gpu.pipeline.model_files import ModelFiles
+from relevance_gpu.pipeline.run import Run
 from relevance_gpu.store import run as store
 from relevance_gpu.store.run import StoredRun
 
@@ -84,6 +88,16 @@ def test_a_yes_is_always_an_alert_and_a_no_never(triage, batch, detector, cut):
     rows = {row["id"]: (row["alert"], row["bucket"]) for row in triage(batch, **cut)}
     assert [rows[f"tree/{i}"] for i in range(3)] == [("true", "OOD_R")] * 3
     assert (rows[f"car/{car}"], rows["tank/10"]) == (("true", "ID_R"), ("false", "OOD_I"))
+
+
+@pytest.mark.parametrize("settings", [{}, {"distance": "euclidean", "reduce": "none"}])
+def test_the_reports_slider_sorts_as_a_threshold_does(draw, batch, tmp_path, settings):
+    model = ModelFiles(RelevanceDetector(**settings).fit(draw("car", 60, 1)))
+    run = Run(StoredRun.of(batch, None, {}), model, [])
+    viewer = Viewer(tmp_path, run.stored, run.detector, run.results)
+    for threshold in (0.5, 1.0):
+        expected = run.detector.triage(batch.embeddings, threshold=threshold).relevant
+        assert (viewer.standing >= threshold).tolist() == expected[run.results.row].tolist()
 
 
 def test_what_the_source_knows_reaches_the_results(triage, batch):
