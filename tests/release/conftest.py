@@ -1,6 +1,6 @@
-"""The two promises to users of the first release: their programs run, and their files open.
+"""The two promises to users of a release: their programs run, and their files open.
 
-These tests use only what that release documented, and they pass on its code. Never weaken them.
+These tests use only what a release documented, and they pass on its code. Never weaken them.
 """
 
 import shutil
@@ -15,10 +15,10 @@ from .support import FILES, HOME, relocate, tiny_encoder, write_themes
 def unpack(tmp_path_factory):
     """Makes a new copy of the stored project, with its pictures and sounds."""
 
-    def copy():
+    def copy(files=FILES):
         folder = tmp_path_factory.mktemp("survey")
-        shutil.copytree(FILES, folder, dirs_exist_ok=True)
-        for path in FILES.glob("*.zip"):
+        shutil.copytree(files, folder, dirs_exist_ok=True)
+        for path in files.glob("*.zip"):
             with ZipFile(path) as archive:
                 archive.extractall(folder)
         relocate(folder, HOME, str(folder))

@@ -1,6 +1,7 @@
-"""What the tests share with `make_files.py`. It uses only the release's public surface."""
+"""What the tests share with the scripts that made their files. It uses only the public surface."""
 
 import csv
+import hashlib
 import json
 import re
 import signal
@@ -16,13 +17,18 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from safetensors import safe_open
+from safetensors.torch import load, save_file
 
 from relevance_gpu.__main__ import main
 
 FILES = Path(__file__).parent / "files"
+OBJECT_FILES = Path(__file__).parent / "object_files"
+"""What the second release stored. `FILES` are the first's."""
 HOME = "/survey"
 """Stands for the project's folder in the stored files, which name pictures by absolute path."""
 ENCODER = "example/tiny-clip"
+FINDER = "models--facebook--dinov2-small"
 CPU = "--gpus 0 --trainer.precision 32"
 SCORES = ("bucket", "relevance", "novelty", "cluster", "nearest_class", "alert")
 """The columns of results.csv that a scorer decides."""
@@ -63,7 +69,6 @@ def tiny_encoder(folder):
     """Offer `ENCODER` from an offline Hugging Face cache: the same name and weights anywhere."""
     import open_clip
     from huggingface_hub import constants
-    from safetensors.torch import save_file
 
     repository, commit = folder / f"models--{ENCODER.replace('/', '--')}", "0" * 40
     (snapshot := repository / "snapshots" / commit).mkdir(parents=True)
@@ -83,22 +88,42 @@ def tiny_encoder(folder):
 
 
 def relocate(project, old, new):
-    """Change the folder in the absolute paths that runs and `embed` files hold."""
+    """Change the folder in the absolute paths that runs, models and `embed` files hold."""
     for path in project.glob("*/run.arrow"):
-        rows = pa.ipc.open_file(path.read_bytes()).read_all()
-        paths = [p.replace(old.encode(), new.encode(), 1) for p in rows["path"].to_pylist()]
+        finished = path.read_bytes().startswith(b"ARROW1")
+        rows = (pa.ipc.open_file if finished else pa.ipc.open_stream)(path.read_bytes()).read_all()
+        paths = [p and p.replace(old.encode(), new.encode(), 1) for p in rows["path"].to_pylist()]
         header = json.loads(rows.schema.metadata[b"run"])
         header["model_paths"] = [p.replace(old, new, 1) for p in header["model_paths"]]
         rows = rows.set_column(rows.column_names.index("path"), "path", pa.array(paths))
         rows = rows.replace_schema_metadata({"run": json.dumps(header)})
+        if not finished:  # as a watch leaves it, with no mark at its end
+            parts = [rows.schema, *rows.to_batches()]
+            path.write_bytes(b"".join(part.serialize() for part in parts))
+            continue
         with path.open("wb") as file, pa.ipc.new_file(file, rows.schema) as writer:
             writer.write(rows)
+    for path in project.glob("*.model"):
+        _relocate_model(path, old, new)
     for path in project.glob("*.npz"):
         with np.load(path) as file:
             arrays = dict(file)
         if "paths" in arrays:
             paths = np.array([p.replace(old, new, 1) for p in arrays["paths"]])
             np.savez_compressed(path, **arrays | {"paths": paths})
+
+
+def _relocate_model(path, old, new):
+    with safe_open(path, "pt") as file:
+        text = file.metadata()["relevance_gpu"]
+    if f'"{old}' not in text:
+        return
+    header, tensors = json.loads(text.replace(f'"{old}', f'"{new}')), load(path.read_bytes())
+    digest = hashlib.sha256(json.dumps(header["fields"], sort_keys=True).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.numpy().tobytes())
+    save_file(tensors, path, {"relevance_gpu": json.dumps(header | {"sha256": digest.hexdigest()})})
 
 
 class Review:
