@@ -1,13 +1,17 @@
 """Networks from open_clip, timm and transformers. None ever runs on random weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from relevance_gpu.encoders.base import ImageEncoder
+from relevance_gpu.encoders.hub import cache_first
+from relevance_gpu.errors import InputError
 
 _USUAL_SIZE = 224
 
@@ -33,10 +37,20 @@ class OpenClipEncoder(ImageEncoder):
         return self.network.encode_image(pixels)
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
+        tokens = self._tokenizer(list(prompts))
+        return self.network.encode_text(tokens.to(self.mean.device)).float()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
         import open_clip
 
-        tokens = open_clip.get_tokenizer(self.model)(list(prompts))
-        return self.network.encode_text(tokens.to(self.mean.device)).float()
+        if self.model.startswith("hf-hub:"):
+            repository = self.model.removeprefix("hf-hub:")
+        elif self.model.startswith("local-dir:"):
+            repository = None
+        else:  # most architectures use the tokenizer that comes with open_clip
+            repository = open_clip.get_model_config(self.model)["text_cfg"].get("hf_tokenizer_name")
+        return _load_tokenizer(self.name, repository, lambda: open_clip.get_tokenizer(self.model))
 
 
 class TimmEncoder(ImageEncoder):
@@ -89,13 +103,10 @@ class TransformersEncoder(ImageEncoder):
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
-        import transformers
-
         if not hasattr(self.network, "get_text_features"):
             return super().embed_text(prompts)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self.model, trust_remote_code=False)
         length = self.network.config.text_config.max_position_embeddings
-        tokens = tokenizer(
+        tokens = self._tokenizer(
             [prompt.lower() for prompt in prompts],  # SigLIP 2 was trained so, but keeps case
             padding="max_length",
             max_length=length,
@@ -103,6 +114,34 @@ class TransformersEncoder(ImageEncoder):
             return_tensors="pt",
         )
         return self.network.get_text_features(**tokens.to(self.mean.device)).pooler_output.float()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        return _load_tokenizer(
+            self.name,
+            None if Path(self.model).is_dir() else self.model,
+            lambda: AutoTokenizer.from_pretrained(self.model, trust_remote_code=False),
+        )
+
+
+def _load_tokenizer(encoder: str, repository: str | None, load: Callable[[], Any]) -> Any:
+    def whole() -> Any:
+        tokenizer = load()
+        inner = getattr(tokenizer, "tokenizer", tokenizer)  # open_clip wraps those of transformers
+        # Without its files, transformers makes a tokenizer to which every word is unknown.
+        if hasattr(inner, "get_added_vocab") and len(inner) <= len(inner.get_added_vocab()):
+            raise FileNotFoundError("its vocabulary is missing")
+        return tokenizer
+
+    try:
+        return cache_first(repository, whole)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the tokenizer of {encoder}: {str(error).splitlines()[0]}.\n"
+            "Use a prompt once with a network, or add the tokenizer's files to the model's folder."
+        ) from error
 
 
 class _Undrawn(TorchFunctionMode):

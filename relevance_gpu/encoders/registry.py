@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from relevance_gpu.encoders.base import Encoder
-from relevance_gpu.encoders.hub import require_reachable
+from relevance_gpu.encoders.hub import cache_first
 from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, TransformersEncoder
 from relevance_gpu.encoders.sound import FRAMES, MELS, LogMelEncoder
 from relevance_gpu.errors import InputError
@@ -78,10 +78,13 @@ def _build(name: str, size: int | None) -> Encoder:
         return Encoder(name, LogMelEncoder())
     model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
     if name == "dinov2-small":
-        require_reachable(model)
-        return TransformersEncoder(name, model, size)
-    if Path(model).is_dir() or "/" in model:
+        return cache_first(model, lambda: TransformersEncoder(name, model, size))
+    if Path(model).is_dir():
         return _from_repository(name, model, size)
+    if "/" in model:
+        if model.startswith(("/", ".", "~")):
+            raise ValueError("there is no such folder")
+        return cache_first(model, lambda: _from_repository(name, model, size))
 
     import open_clip
     import timm
@@ -90,11 +93,11 @@ def _build(name: str, size: int | None) -> Encoder:
     if tags := open_clip.list_pretrained_tags_by_model(architecture):
         tag = tag or tags[0]
         hub_path = open_clip.get_pretrained_cfg(architecture, tag).get("hf_hub", "")
-        require_reachable(hub_path.rpartition("/")[0])
-        return OpenClipEncoder(name, architecture, size, tag)
+        repository = hub_path.rpartition("/")[0]
+        return cache_first(repository, lambda: OpenClipEncoder(name, architecture, size, tag))
     if timm.is_model(model):
-        require_reachable(timm.models.get_pretrained_cfg_value(model, "hf_hub_id"))
-        return TimmEncoder(name, model, size)
+        repository = timm.models.get_pretrained_cfg_value(model, "hf_hub_id")
+        return cache_first(repository, lambda: TimmEncoder(name, model, size))
     raise ValueError("no model or folder has that name")
 
 
@@ -102,11 +105,7 @@ def _from_repository(name: str, model: str, size: int | None) -> Encoder:
     """Tell the library from the configuration files, which each names or fills in its own way."""
     from transformers.utils import cached_file
 
-    local = Path(model).is_dir()
-    if not local and model.startswith(("/", ".", "~")):
-        raise ValueError("there is no such folder")
-    require_reachable(None if local else model)
-    address = f"{'local-dir' if local else 'hf-hub'}:{model}"
+    address = f"{'local-dir' if Path(model).is_dir() else 'hf-hub'}:{model}"
     optional: dict[str, Any] = {"_raise_exceptions_for_missing_entries": False}
     if cached_file(model, "open_clip_config.json", **optional):
         return OpenClipEncoder(name, address, size)

@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from relevance_gpu.encoders.hub import require_reachable
+from relevance_gpu.encoders.hub import local_folder
 from relevance_gpu.errors import InputError
 
 REPOSITORY = "facebook/dinov2-small"
@@ -96,14 +96,8 @@ def load_network() -> PatchNetwork:
 
 @cache
 def _weights() -> dict[str, Tensor]:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     try:
-        path = try_to_load_from_cache(REPOSITORY, "model.safetensors")
-        if not isinstance(path, str):
-            require_reachable(REPOSITORY)
-            path = hf_hub_download(REPOSITORY, "model.safetensors")
-        return load_file(path)
+        return load_file(local_folder(REPOSITORY, "model.safetensors") / "model.safetensors")
     except Exception as error:  # each kind of network fault has its own type
         cause = str(error).split(". ")[0].splitlines()[0].rstrip(".")
         raise NoFinderError(

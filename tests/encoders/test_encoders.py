@@ -62,7 +62,7 @@ def test_the_default_asks_for_openais_weights_and_activation(clip_folder, monkey
         return create(f"local-dir:{clip_folder}", **options)
 
     monkeypatch.setattr(open_clip, "create_model_from_pretrained", from_folder)
-    monkeypatch.setattr(registry, "require_reachable", lambda repository: None)
+    monkeypatch.setattr(registry, "cache_first", lambda repository, load: load())
     default, other = load_encoder("clip"), load_encoder("ViT-B-32:laion2b_s34b_b79k")
     assert default.name == "clip" and default.rounds_well and not other.rounds_well
     assert calls == [("ViT-B-32", "openai", True), ("ViT-B-32", "laion2b_s34b_b79k", False)]
