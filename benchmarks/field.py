@@ -24,7 +24,7 @@ from sklearn.metrics import average_precision_score
 from torch.nn.functional import normalize
 
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.objects.boxes import iou
 
 SIDES = ("left", "top", "right", "bottom")
@@ -96,7 +96,7 @@ def fit(pipeline: RelevancePipeline, task: Task, **options: Any) -> None:
         pipeline.fit(manifest, **options)
 
 
-def triaged(pipeline: RelevancePipeline, task: Task, rows: Embedded) -> dict[str, dict]:
+def triaged(pipeline: RelevancePipeline, task: Task, rows: Objects) -> dict[str, dict]:
     run = pipeline.triage(rows.take(_others(rows, task)))
     before = task.measures(run.pictures.to_pylist())
     for _ in range(ROUNDS):
@@ -105,7 +105,7 @@ def triaged(pipeline: RelevancePipeline, task: Task, rows: Embedded) -> dict[str
     return {"": before, f", {ROUNDS * QUESTIONS} answers": task.measures(run.pictures.to_pylist())}
 
 
-def searched(task: Task, whole: Embedded) -> dict[str, float]:
+def searched(task: Task, whole: Objects) -> dict[str, float]:
     """Cosine to the mean of the examples' pictures, with the batch's mean taken from both."""
     others, points = _others(whole, task), normalize(whole.embeddings)
     points = normalize(points - points[others].mean(0))
@@ -114,7 +114,7 @@ def searched(task: Task, whole: Embedded) -> dict[str, float]:
     return task.measures([{"id": whole.items[row].id, "relevance": scores[row]} for row in others])
 
 
-def _others(rows: Embedded, task: Task) -> list[int]:
+def _others(rows: Objects, task: Task) -> list[int]:
     return [row for row, item in enumerate(rows.items) if item.id not in task.examples]
 
 
@@ -151,7 +151,7 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
         print(f"  called empty: {right} of {len(empty)} empty frames, and {wrong} others")
 
 
-def _covered(truth: Truth, objects: Embedded) -> list[bool]:
+def _covered(truth: Truth, objects: Objects) -> list[bool]:
     """For each boxed class in each picture, whether an object is on one of its things."""
     found = defaultdict(list)
     for item in objects.items:

@@ -12,7 +12,6 @@ import resource
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from unittest.mock import patch
@@ -25,12 +24,11 @@ from torch import Tensor
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.images import open_picture
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects, concatenated
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.objects.patches import PATCH, Patches
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.live.scene import LiveScene
-from relevance_gpu.pipeline.rows import with_views
 from relevance_gpu.pipeline.sequences import by_number
 from relevance_gpu.pipeline.streaming import ObjectStream
 from relevance_gpu.store.run import StoredRun
@@ -39,27 +37,29 @@ from relevance_gpu.store.tables import Tables
 WARM_UP = 200
 
 
-def seen_live(pipeline: RelevancePipeline, paths: list[str]) -> Embedded:
+def seen_live(pipeline: RelevancePipeline, paths: list[str]) -> Objects:
     """The rows that a watch makes of the frames. They do not depend on the task."""
     pipeline.fit(paths[:2], objects="fixed")
     stream, frames = ObjectStream(pipeline.embedder, pipeline.detector, "auto"), []
     for path in paths:
         with open_picture(item := Item(path, path=path)) as picture:
             frames.append(stream.see(item, picture.read())[0])
-    items = [item for frame in frames for item in frame.items]
-    return replace(frames[0], embeddings=torch.cat([f.embeddings for f in frames]), items=items)
+    return concatenated(frames)
 
 
-def judged_live(pipeline: RelevancePipeline, rows: Embedded) -> Iterator[dict]:
+def judged_live(pipeline: RelevancePipeline, rows: Objects) -> Iterator[dict]:
     """Each frame's row of results.csv, from the frames up to it alone."""
-    scene, rows = LiveScene(pipeline.detector), with_views(rows, pipeline.detector.settings.views)
+    scene, rows = (
+        LiveScene(pipeline.detector),
+        rows.with_setting(pipeline.detector.settings.views > 1),
+    )
     for _, numbers in groupby(range(len(rows.items)), lambda row: rows.items[row].id):
         frame = StoredRun.of(rows.take(list(numbers)), None, {})
         yield from Tables(frame).pictures(scene.judge(frame)).to_pylist()
 
 
 def compared(
-    pipeline: RelevancePipeline, task: field.Task, batch: Embedded, live: Embedded
+    pipeline: RelevancePipeline, task: field.Task, batch: Objects, live: Objects
 ) -> list[list[float]]:
     """AP, found and false, for `triage` and then `watch`, on the frames after the warm-up."""
     batch, live = (

@@ -27,9 +27,9 @@ import torch
 from playwright.sync_api import Page, sync_playwright
 from scipy.stats import hypergeom
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.pages.examples import choose_examples
+from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.audit import ROUND, interval
@@ -43,7 +43,7 @@ VISIBLE_PICTURES = """() => Promise.all([...document.images]
 
 def make_task(
     data: Path, groups: Path, size: int, pictures: list[str | None]
-) -> tuple[RelevanceDetector, Embedded]:
+) -> tuple[RelevanceDetector, Objects]:
     with np.load(data) as file:
         points = torch.from_numpy(file["embeddings"]).float()
         labels, train = file["labels"], file["split"] == "train"
@@ -57,9 +57,9 @@ def make_task(
         ]
 
     rows = train & np.isin(labels, classes)
-    known = Embedded(points[rows], items(rows.sum(), labels[rows].tolist()))
+    known = Objects(points[rows], items(rows.sum(), labels[rows].tolist()))
     detector = RelevanceDetector().fit(known.embeddings, labels[rows], relevant=vehicles[:3])
-    detector.metadata["examples"] = choose_examples(known)
+    detector.info.examples = choose_examples(known)
 
     torch.manual_seed(0)
     by_class = torch.stack([points[~train & (labels == name)] for name in np.unique(labels)])
@@ -68,10 +68,10 @@ def make_task(
         kind = torch.randint(len(by_class), (len(part),))
         first, second = by_class[kind, torch.randint(by_class.shape[1], (2, len(part)))]
         part.copy_(first.lerp(second, 0.3 * torch.rand(len(part), 1)))
-    return detector, Embedded(batch, items(size))
+    return detector, Objects(batch, items(size))
 
 
-def write(folder: Path, detector: RelevanceDetector, batch: Embedded) -> None:
+def write(folder: Path, detector: RelevanceDetector, batch: Objects) -> None:
     """Write a run, and print what that took beside the detector's own `triage`."""
     (model := ModelFiles(detector)).save(folder / "model")
     triage, spent, growth = detector.triage, [], []

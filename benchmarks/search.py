@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.search import Search
 from relevance_gpu.store.index import INDEX_FILE
 from relevance_gpu.store.run import RUN_FILE, StoredRun
@@ -75,7 +75,7 @@ if __name__ == "__main__":
         folders = [Path(scratch, str(number)) for number in range(len(parts))]
         for folder, part in zip(folders, parts, strict=True):
             folder.mkdir()
-            run = StoredRun.of(Embedded(part, [Item(str(n)) for n in range(len(part))]), None, {})
+            run = StoredRun.of(Objects(part, [Item(str(n)) for n in range(len(part))]), None, {})
             replace(run, encoder={"name": "any"}).write(folder / RUN_FILE)
         del run
         _, building = timed(lambda: Search(folders))

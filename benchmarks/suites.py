@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.pipeline.events import find_events
 
 SUITES = json.loads(Path(__file__).with_name("tasks.json").read_text())
@@ -82,7 +82,7 @@ def _photographs(data: Data, group: list[str], known: np.ndarray, batch: np.ndar
     return Task(*points, same, kin, 2 * same + kin, rows, rows, rows < 0)
 
 
-def field_rows(folder: Path) -> tuple[Embedded, list[Tensor]]:
+def field_rows(folder: Path) -> tuple[Objects, list[Tensor]]:
     """A set's objects, and the examples' rows for each of its tasks."""
     truth, pipeline, examples = field.read_truth(folder, 1), RelevancePipeline("dinov2-small"), []
     objects = pipeline.embed([*truth], objects="auto")

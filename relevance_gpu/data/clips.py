@@ -108,11 +108,6 @@ class Clip:
             return datetime.fromisoformat(self._container.metadata["creation_time"])
         return None
 
-    def is_mirrored(self) -> bool:
-        with _readable():
-            self._shown = None
-            return _mirroring(self._seek(0)) is not None
-
     def frame_at(self, seconds: float) -> Image.Image:
         """The upright frame that a player shows `seconds` after the start."""
         check_pixels(self._stream.width, self._stream.height)

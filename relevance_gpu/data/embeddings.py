@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from relevance_gpu.data.limits import check_count
-from relevance_gpu.data.records import Box, Embedded, Item, as_label
+from relevance_gpu.data.records import Box, Item, Objects, as_label
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.ops.tensors import as_points
@@ -32,7 +32,7 @@ def holds_embeddings(path: Path) -> bool:
     return path.suffix.lower() in EMBEDDING_SUFFIXES and not path.is_dir()
 
 
-def write_embeddings(path: str | Path, embedded: Embedded) -> None:
+def write_embeddings(path: str | Path, embedded: Objects) -> None:
     """Save an .npz that `read_embeddings` turns back into `embedded`."""
     items = embedded.items
     arrays: dict[str, Any] = {"embeddings": embedded.embeddings.cpu().numpy()}
@@ -49,7 +49,7 @@ def write_embeddings(path: str | Path, embedded: Embedded) -> None:
         np.savez(file, relevance_gpu=json.dumps(about), **arrays)
 
 
-def read_embeddings(path: str | Path, group_by: str | None = None) -> Embedded:
+def read_embeddings(path: str | Path, group_by: str | None = None) -> Objects:
     """The rows of a file of embeddings. `group_by` names a column that holds each row's camera."""
     path = Path(path)
     try:
@@ -72,7 +72,8 @@ def read_embeddings(path: str | Path, group_by: str | None = None) -> Embedded:
         columns["groups"] = columns[group_by]
     skipped = [(id_, reason) for id_, reason in about.get("skipped", [])]
     items = _items(columns, len(embeddings), path, ours=bool(about))
-    return Embedded(embeddings, items, about.get("encoder"), skipped, about.get("views", 1))
+    views, encoder = about.get("views", 1), about.get("encoder")
+    return Objects.unpacked(embeddings, views, items, encoder=encoder, skipped=skipped)
 
 
 def _read_numpy(path: Path) -> dict[str, np.ndarray]:

@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import torch
 from torch import Tensor
 
 from relevance_gpu.ops.files import looks_like_formula
 
 Box = tuple[float, float, float, float]
+EncoderSettings = dict[str, Any] | None
+"""What rebuilds an encoder, as JSON; None where a source does not say which made it."""
 
 _SPACE = re.compile(r"[^\S\x00-\x7f]")  # no-break, thin and wide spaces
 _UNSEEN = re.compile(r"[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphen, zero-width marks
@@ -56,25 +60,55 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Embedded:
-    """A source's rows with their embeddings, and the files that could not be read."""
+class Objects:
+    """A table with a row for each object: a box in a picture, or a picture that is taken whole."""
 
-    embeddings: Tensor  # [N, D]
+    looks: Tensor
+    """Each object's own embedding [N, D]."""
     items: list[Item]
-    encoder: dict[str, Any] | None = None
-    """The settings that rebuild the encoder, as JSON; None where the source does not say."""
+    encoder: EncoderSettings = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """(id, reason) for each unreadable file."""
-    views: int = 1
-    """2 if the rows are objects: each is then an object's embedding followed by its picture's."""
+    setting: Tensor | None = None
+    """The embedding [N, D] of each object's picture; None if no object was cut out of one."""
+
+    @classmethod
+    def unpacked(cls, embeddings: Tensor, views: int, items: list[Item], **rest: Any) -> Self:
+        """The inverse of `embeddings` and `views`."""
+        looks, setting = split_views(embeddings, views)
+        return cls(looks, items, setting=setting, **rest)
+
+    @property
+    def embeddings(self) -> Tensor:
+        """Each object's looks and then its setting, as files and the detector keep them."""
+        return self.looks if self.setting is None else torch.cat([self.looks, self.setting], 1)
+
+    @property
+    def views(self) -> int:
+        """How many embeddings a row of `embeddings` holds."""
+        return 1 if self.setting is None else 2
 
     def take(self, rows: list[int]) -> Self:
         """The given rows, in that order."""
-        return replace(self, embeddings=self.embeddings[rows], items=[self.items[r] for r in rows])
+        items, setting = [self.items[row] for row in rows], self.setting
+        setting = None if setting is None else setting[rows]
+        return replace(self, looks=self.looks[rows], items=items, setting=setting)
+
+    def to(self, device: torch.device) -> Self:
+        setting = None if self.setting is None else self.setting.to(device)
+        return replace(self, looks=self.looks.to(device), setting=setting)
+
+    def with_setting(self, wanted: bool) -> Self:
+        """These objects with a setting or without. A whole picture is the setting of its tiles."""
+        if not wanted or self.setting is not None:
+            return self if wanted else replace(self, setting=None)
+        whole = {item.id: row for row, item in enumerate(self.items) if item.box is None}
+        rows = [whole.get(item.id, row) for row, item in enumerate(self.items)]
+        return replace(self, setting=self.looks[rows])
 
     def without_blanks(self) -> Self:
         """Skip the rows of zeros, which programs write for a picture that they could not read."""
-        filled = self.embeddings.any(-1).tolist() if self.items else []
+        filled = self.looks.any(-1).tolist() if self.items else []
         if all(filled):
             return self
         reason = "Its embedding is all zeros, which says nothing about it."
@@ -83,6 +117,21 @@ class Embedded:
         ]
         kept = self.take([row for row, full in enumerate(filled) if full])
         return replace(kept, skipped=self.skipped + blanks)
+
+
+def concatenated(parts: Sequence[Objects]) -> Objects:
+    """The rows of several tables, which come from one encoder."""
+    embeddings = torch.cat([part.embeddings for part in parts])
+    items = [item for part in parts for item in part.items]
+    skipped = [pair for part in parts for pair in part.skipped]
+    first = parts[0]
+    return Objects.unpacked(embeddings, first.views, items, encoder=first.encoder, skipped=skipped)
+
+
+def split_views(embeddings: Tensor, views: int) -> tuple[Tensor, Tensor | None]:
+    """The looks and the setting in rows that `Objects.embeddings` made. Nothing is copied."""
+    looks, *setting = embeddings.tensor_split(views, 1)
+    return looks, setting[0] if setting else None
 
 
 def path_id(relative: str) -> str:

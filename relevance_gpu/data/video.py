@@ -85,16 +85,6 @@ class Video:
         return self._clip.frame_at(max(0, seconds - self._starts[index]))
 
 
-def is_joined_or_mirrored(path: str) -> bool:
-    return _is_joined_or_mirrored(path, Path(path).stat().st_ctime_ns)
-
-
-@lru_cache(16)
-def _is_joined_or_mirrored(path: str, changed: int) -> bool:
-    with closing(Clip(path)) as clip:
-        return clip.is_mirrored() or (clip.may_be_joined and len(_parts(path, changed)) > 1)
-
-
 @lru_cache(256)
 def _parts(path: str, _changed: int) -> list[Part]:
     with closing(Clip(path)) as clip:

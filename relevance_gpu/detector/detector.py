@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from relevance_gpu.data.records import split_views
 from relevance_gpu.detector.closeness import class_distances
 from relevance_gpu.detector.memory import Memory
 from relevance_gpu.detector.origins import Rows
@@ -183,7 +184,7 @@ class RelevanceDetector(Memory):
     def class_distances(self, prepared: Prepared, clusters: Tensor) -> Tensor:
         """Wasserstein distances [clusters, classes] from a triage's clusters to the classes."""
         settings, clusters = self.settings, clusters.to(self.known.device)
-        points, known = (rows.chunk(settings.views, 1)[0] for rows in (prepared.points, self.known))
+        points, known = (split_views(x, settings.views)[0] for x in (prepared.points, self.known))
         return class_distances(points, clusters, known, self.known_labels, settings, self.seed)
 
     def scorer(

@@ -32,7 +32,7 @@ def fingerprint(detector: RelevanceDetector) -> str:
     fitted = _copy(detector)
     while fitted.undo():
         pass
-    identity = [fitted.metadata.get("encoder"), fitted.classes, fitted.relevant, fitted.seed]
+    identity = [fitted.info.encoder, fitted.classes, fitted.relevant, fitted.seed]
     settings = {name: getattr(fitted.settings, name) for name in _SETTINGS + _SETTINGS_OF_DISTANCES}
     settings |= {"distance": fitted.settings.name, "threshold": 0.0}
     digest = hashlib.sha256(json.dumps([identity, settings], sort_keys=True).encode())

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.detector.inputs import as_rows, as_text, optional_rows
 from relevance_gpu.detector.origins import Rows, unknown_origins
 from relevance_gpu.errors import InputError, require_among
@@ -44,8 +45,7 @@ class Memory(nn.Module):
         require_among([self.settings.scorer], SCORERS, "scorer")
         self.classes: list[str] = []
         self.relevant: list[str] = []
-        self.metadata: dict[str, Any] = {}
-        """Any JSON; it is saved with the model."""
+        self.info = ModelInfo()
         self._history: list[dict[str, Any]] = []  # the state before each addition
         self._fit: object | None = None
         self._knowledge: dict[tuple[bool, bool], tuple[int, Knowledge]] = {}
@@ -229,7 +229,7 @@ class Memory(nn.Module):
             "classes": self.classes,
             "relevant": self.relevant,
             "history": list(self._history),
-            "metadata": dict(self.metadata),
+            "metadata": self.info.to_json(),
         }
         return {"tensors": {name: getattr(self, name) for name in _TENSORS}, "fields": fields}
 
@@ -238,7 +238,7 @@ class Memory(nn.Module):
         fields, device = state["fields"], self.known.device
         self.seed, self.settings = fields["seed"], Settings.of(fields["settings"])
         self.classes, self.relevant = fields["classes"], fields["relevant"]
-        self._history, self.metadata = list(fields["history"]), dict(fields["metadata"])
+        self._history, self.info = list(fields["history"]), ModelInfo.from_json(fields["metadata"])
         for name in _TENSORS:
             setattr(self, name, state["tensors"][name].to(device))
         self._knowledge = {}

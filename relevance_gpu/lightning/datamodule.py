@@ -130,7 +130,7 @@ class RelevanceDataModule(LightningDataModule):
         return source.take(train), replace(source.take(test), skipped=[])
 
     def _open(self, labelled: bool) -> Source:
-        sound = self.trainer is not None and self.trainer.lightning_module.hears()  # type: ignore[operator]
+        sound = self.trainer is not None and self.trainer.lightning_module.takes_sound()  # type: ignore[operator]
         return open_source(self.source, self.options, labelled=labelled, sound=sound)
 
 

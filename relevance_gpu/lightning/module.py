@@ -65,9 +65,9 @@ class RelevanceModule(LightningModule):
     def detector(self) -> RelevanceDetector:
         return self.pipeline.detector
 
-    def hears(self) -> bool:
+    def takes_sound(self) -> bool:
         """Whether the encoder takes sound, and not pictures."""
-        return self.pipeline.embedder.hears(self.detector.metadata.get("encoder"))
+        return self.pipeline.embedder.takes_sound(self.detector.info.encoder)
 
     def forward(self, batch: Any) -> Tensor:
         """The relevance [N] of pictures, or of embeddings [N, D], in the order given."""

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from relevance_gpu.buckets import ID_I, ID_R, OOD_I, OOD_R
+from relevance_gpu.data.thumbnails import inlined
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.pages.document import ASSETS, render
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
-from relevance_gpu.pages.thumbnails import inlined
 from relevance_gpu.pages.view import Entries, Json, Viewer, at_or_above, groups
 
 REPORT_FILE = "report.html"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from jinja2 import Template
 
 from relevance_gpu.data.records import Item
+from relevance_gpu.data.thumbnails import data_urls
 from relevance_gpu.ops.files import atomic_write, write_csv
-from relevance_gpu.pages.thumbnails import data_urls
 from relevance_gpu.store.run import BOX
 from relevance_gpu.store.tables import RESULTS_FILE
 

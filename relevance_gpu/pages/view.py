@@ -13,10 +13,9 @@ from torch.nn.functional import normalize
 
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.data.records import Item
+from relevance_gpu.data.thumbnails import is_sound
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.names import counted
-from relevance_gpu.pages.examples import examples_in, item_of
-from relevance_gpu.pages.thumbnails import is_sound
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import StoredRun
 
@@ -175,12 +174,12 @@ class Viewer:
 
     def _known_examples(self) -> list[Json]:
         detector = self.detector
-        stored = examples_in(detector).values()
+        stored = detector.info.examples_among(detector.known).values()
         labels = detector.known_labels.tolist() if stored else []
         return [
-            facts(item_of(e))
-            | {"of": "examples", "row": e["row"], "src": e["src"]}
-            | {"label": detector.classes[labels[e["row"]]]}
+            facts(e.item)
+            | {"of": "examples", "row": e.row, "src": e.src}
+            | {"label": detector.classes[labels[e.row]]}
             for e in stored
         ]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +20,12 @@ _SHRINKAGE = 0.05
 _EMPTY = 0.1
 
 
-def without_backgrounds(batch: Embedded) -> Embedded:
+def without_backgrounds(batch: Objects) -> Objects:
     """`batch`, with `_foreground` applied to each view: a camera, or one tile of a camera."""
     views = defaultdict(list)
     for row, item in enumerate(batch.items):
         views[item.group, item.box].append(row)
-    points, unchanged = normalize(batch.embeddings), 0
+    points, unchanged = normalize(batch.looks), 0
     for (camera, _), rows in views.items():
         if camera is None or len(rows) < MIN_PICTURES:
             unchanged += len(rows)
@@ -35,7 +35,7 @@ def without_backgrounds(batch: Embedded) -> Embedded:
     if unchanged:
         message = "%d of %d rows keep their background: their view has under %d pictures."
         log.info(message, unchanged, len(points), MIN_PICTURES)
-    return replace(batch, embeddings=points)
+    return replace(batch, looks=points)
 
 
 def _foreground(points: Tensor) -> Tensor:

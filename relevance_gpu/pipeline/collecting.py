@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Embedded, Item, why
+from relevance_gpu.data.records import Item, Objects, why
 from relevance_gpu.data.tiles import Tiles
 from relevance_gpu.errors import InputError
-from relevance_gpu.pipeline.loading import Chunk, Reading
+from relevance_gpu.pipeline.loading import Chunk, Decoded
 from relevance_gpu.store.cache import Cache
 from relevance_gpu.store.contents import Content
 from relevance_gpu.store.entries import pack
@@ -22,7 +22,7 @@ _SAVE_SECONDS = 2.0  # the most work that a killed run loses, beyond the batch i
 class Tally:
     """What one process did with its share of the items."""
 
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[Decoded] = field(default_factory=list)
     skipped: list[tuple[int, str]] = field(default_factory=list)
     fresh: int = 0
     """Items that the cache lacked."""
@@ -42,7 +42,7 @@ class Collector:
         self.tally = Tally()
         self._blocks: list[Tensor] = []  # the rows of `tally.readings`
         self._inputs = torch.empty(0)  # fewer than a batch, not yet encoded
-        self._unsaved: list[Reading] = []
+        self._unsaved: list[Decoded] = []
         self._outputs: list[Tensor] = []  # the first rows of `_unsaved`
         self._entries: dict[bytes, bytes] = {}
         self._saved_at = time.monotonic()
@@ -67,7 +67,7 @@ class Collector:
             self.save()
 
     def _stream(
-        self, reading: Reading, tiles: Tiles, content: Content, device: torch.device
+        self, reading: Decoded, tiles: Tiles, content: Content, device: torch.device
     ) -> None:
         """Encode a picture's tiles a batch at a time, so that their pixels are never all held."""
         try:
@@ -121,7 +121,7 @@ class Collector:
         return torch.cat([none, *blocks])
 
 
-def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Embedded:
+def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Objects:
     """Join the processes' shares in the order of `items`. `rows` follows the order of `tallies`."""
     readings = [reading for tally in tallies for reading in tally.readings]
     positions = [reading.position for reading in readings for _ in reading.details]
@@ -133,7 +133,7 @@ def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Embed
     ]
     skipped = sorted(pair for tally in tallies for pair in tally.skipped)
     reasons = [(items[position].id, reason) for position, reason in skipped]
-    return Embedded(rows[order.to(rows.device)], found, skipped=reasons)
+    return Objects(rows[order.to(rows.device)], found, skipped=reasons)
 
 
 def _completed(item: Item, details: dict) -> Item:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pipeline.sources import Source
 
@@ -11,10 +11,10 @@ FEWEST_PICTURES = 20
 
 
 def doubts_about(
-    batch: Embedded, source: Source, detector: RelevanceDetector, independent: bool
+    batch: Objects, source: Source, detector: RelevanceDetector, independent: bool
 ) -> Iterator[str]:
     """A sentence or two for each reason to distrust the scores of `batch`."""
-    if source.embeddings is not None and batch.views < detector.settings.views:
+    if source.embedded and batch.views < detector.settings.views:
         yield (
             f"The model's examples were cropped, but {source.name} holds whole pictures, so it "
             "will miss much. Embed them with --objects auto, or fit with --objects off."

@@ -11,15 +11,16 @@ import torch
 
 from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.images import open_picture
-from relevance_gpu.data.records import Box, Embedded, Item
+from relevance_gpu.data.records import Box, Item, Objects
+from relevance_gpu.data.thumbnails import is_mosaic
 from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.detector.info import DrawnBox, key_of
 from relevance_gpu.detector.origins import Rows
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
-from relevance_gpu.pages.examples import described, examples_in, item_of, key_of
-from relevance_gpu.pages.thumbnails import is_mosaic
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.rows import embed_boxes, with_views
+from relevance_gpu.pipeline.examples import described
+from relevance_gpu.pipeline.rows import embed_boxes
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.run import StoredRun
 
@@ -30,33 +31,32 @@ def draw_missed(embedder: Embedder, detector: RelevanceDetector, picture: Item, 
     item = replace(drawn.items[0], content=picture.content or drawn.items[0].content)
     origins = StoredRun.of(replace(drawn, items=[item]), None, {}).origins
     detector.add_feedback(drawn.embeddings, [True], origins)
-    mark = {"id": item.id, "content": item.content, "origin": origins[0].tolist()}
-    others = [each for each in detector.metadata.get("drawn", []) if each != mark]
-    detector.metadata["drawn"] = [*others, mark]
+    mark = DrawnBox(item.id, item.content, origins[0].tolist())
+    detector.info.drawn = [*(each for each in detector.info.drawn if each != mark), mark]
 
 
 def redraw_example(embedder: Embedder, detector: RelevanceDetector, row: int, box: Box) -> None:
     """Cut the example in `row` of the known out of its picture again, at `box`."""
-    if (example := examples_in(detector).get(row)) is None:
+    if (example := detector.info.examples_among(detector.known).get(row)) is None:
         raise InputError(f"The model does not keep the picture of example {row}.")
-    drawn = _embedded(embedder, detector, item_of(example), box)
+    drawn = _embedded(embedder, detector, example.item, box)
     detector.correct_example(row, drawn.embeddings[0])
-    corrected = described([row], drawn.items)[0] | {"key": key_of(detector.known[row])}
-    detector.metadata["examples"] = [*detector.metadata["examples"], corrected]
+    corrected = replace(described([row], drawn.items)[0], key=key_of(detector.known[row]))
+    detector.info.examples = [*detector.info.examples, corrected]
 
 
 def with_drawn(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
     """`run`, and then a row for each box that was drawn in its pictures and that it lacks."""
-    for mark in detector.metadata.get("drawn", []):
-        origin = torch.tensor([mark["origin"]])
+    for mark in detector.info.drawn:
+        origin = torch.tensor([mark.origin])
         told = (detector.answered_origins.cpu() == origin).all(1).nonzero().ravel()
-        if not len(told) or not len(rows := _rows_in_picture(run, mark["id"], mark["origin"][0])):
+        if not len(told) or not len(rows := _rows_in_picture(run, mark.id, mark.origin[0])):
             continue  # it was undone, or is in another run
         drawn = Rows(detector.answered[told[-1:]].cpu(), origin)
         if drawn.last_in(Rows(run.embeddings[rows].cpu(), run.origins[rows])) < 0:
-            box = tuple(map(float, mark["origin"][1:]))
-            changed = {"box": box, "content": mark["content"], "label": None, "empty": False}
-            item = replace(run.item(rows[0]), **changed)
+            left, top, right, bottom = map(float, mark.origin[1:])
+            item = replace(run.item(rows[0]), box=(left, top, right, bottom), content=mark.content)
+            item = replace(item, label=None, empty=False)
             run = run.with_row(item, drawn.points[0], int(run.picture[rows[0]]))
     return run
 
@@ -69,12 +69,12 @@ def _rows_in_picture(run: StoredRun, id_: str, content: int) -> np.ndarray:
 
 
 @full_precision
-def _embedded(embedder: Embedder, detector: RelevanceDetector, picture: Item, box: Box) -> Embedded:
+def _embedded(embedder: Embedder, detector: RelevanceDetector, picture: Item, box: Box) -> Objects:
     """The model's row for a box. A mosaic is scored by tiles, so only the box is read from one."""
     with open_picture(picture) as opened:
         size, views = opened.size, detector.settings.views
     item = replace(picture, box=clipped(box, size), empty=False)
     if views > 1 and not is_mosaic(size):
         return embed_boxes(embedder, detector, [item])
-    crop = embedder.embed(Source("the box", [item]), detector.metadata.get("encoder"))
-    return with_views(crop, views)
+    crop = embedder.embed(Source("the box", [item]), detector.info.encoder)
+    return crop.with_setting(views > 1)

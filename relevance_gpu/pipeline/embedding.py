@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.data.sources import sample_rows
 from relevance_gpu.encoders import DEFAULT, SOUND, Encoder, canonical, load_encoder, require_same
 from relevance_gpu.errors import InputError
@@ -28,9 +27,7 @@ from relevance_gpu.store.cache import Cache
 
 log = logging.getLogger(__name__)
 
-Wanted = dict[str, Any] | None
-"""An encoder's stored settings. Whatever is embedded must come from the same encoder."""
-Then = Callable[[Embedded], Embedded] | None
+Then = Callable[[Objects], Objects] | None
 """More work on a source's embedded pictures, which an estimate of its cost should count."""
 
 _CACHE_OVERHEAD = 1.2  # keys, details and part-filled pages, over the embeddings themselves
@@ -63,11 +60,11 @@ class Embedder:
         self._loaded: tuple[str, int | None] | None = None
         self._spent = _Spent()
 
-    def hears(self, wanted: Wanted = None) -> bool:
+    def takes_sound(self, wanted: EncoderSettings = None) -> bool:
         """Whether the encoder takes sound, and not pictures."""
         return self._name_for(wanted) == SOUND
 
-    def encoder_for(self, wanted: Wanted = None) -> Encoder:
+    def encoder_for(self, wanted: EncoderSettings = None) -> Encoder:
         """The encoder that the user named, or else the wanted one, or else the default."""
         name, stored = self._name_for(wanted), wanted or {}
         # Only a folder can hold the same weights under a new name: refuse others before loading.
@@ -81,17 +78,17 @@ class Embedder:
             require_same(stored, held.settings, "This run")
         return held.to(self.hardware.device)
 
-    def embed(self, source: Source, wanted: Wanted = None, then: Then = None) -> Embedded:
+    def embed(self, source: Source, wanted: EncoderSettings = None, then: Then = None) -> Objects:
         """The rows of `source`, on the device, in every process."""
         total, count = len(source.items), source.options.sample
         if count is not None and total:
             source = source.take(sample_rows(source.items, count, self.seed))
-        if source.embeddings is not None:
-            embedded = self._from_embeddings(source, source.embeddings, wanted)
+        if source.embedded:
+            embedded = self._from_embeddings(source, source.embedded, wanted)
         elif source.items:
             embedded = self._from_files(source, self.encoder_for(wanted), total, then)
         else:
-            embedded = Embedded(torch.empty(0), [], skipped=source.skipped)
+            embedded = Objects(torch.empty(0), [], skipped=source.skipped)
         embedded = embedded.without_blanks()
         if noted := {item.id: item.note for item in embedded.items if item.note}:
             first = ": ".join(next(iter(noted.items())))
@@ -107,11 +104,11 @@ class Embedder:
             )
         return embedded
 
-    def embed_text(self, prompts: list[str], wanted: Wanted = None) -> Embedded:
+    def embed_text(self, prompts: list[str], wanted: EncoderSettings = None) -> Objects:
         """A row for each prompt, which is also its id and its label."""
         encoder = self.encoder_for(wanted)
         items = [Item(prompt, label=prompt) for prompt in prompts]
-        return Embedded(encoder.embed_text(prompts), items, encoder.settings)
+        return Objects(encoder.embed_text(prompts), items, encoder.settings)
 
     def encode(
         self,
@@ -120,7 +117,7 @@ class Embedder:
         options: SourceOptions,
         reader: PictureReader | SoundReader | None = None,
         doing: str = "Embedding",
-    ) -> Embedded:
+    ) -> Objects:
         """Put `items` through any network, by way of the cache and shared among the processes."""
         hardware, device = self.hardware.for_network(encoder), self.hardware.device
         if reader is None and encoder.size is None:
@@ -128,10 +125,7 @@ class Embedder:
         reader = reader or PictureReader(encoder.size or 0, options.tile)
         asked = options.batch_size
         batch_size = hardware.batch_size(encoder, asked)
-        cache = Cache(
-            encoder.settings | hardware.arithmetic(encoder, asked),
-            former=encoder.settings | self.hardware.arithmetic(encoder, asked),  # 0.1 had no int8
-        )
+        cache = Cache(encoder.settings | hardware.arithmetic(encoder, asked))
 
         collector = Collector(partial(self.forward, encoder.to(device)), batch_size, cache)
         chunks = _loader(Chunks(items, reader, cache, encoder), hardware, options.workers)
@@ -158,19 +152,21 @@ class Embedder:
         """One batch through a network that is on the device, at this run's precision."""
         return self.hardware.for_network(encoder).infer(encoder, inputs).to(encoder.dtype)
 
-    def _name_for(self, wanted: Wanted) -> str:
+    def _name_for(self, wanted: EncoderSettings) -> str:
         return canonical(self.name or (wanted or {}).get("name") or DEFAULT)
 
-    def _from_embeddings(self, source: Source, embeddings: Tensor, wanted: Wanted) -> Embedded:
-        settings, device = source.encoder, self.hardware.device
+    def _from_embeddings(self, source: Source, stored: Objects, wanted: EncoderSettings) -> Objects:
+        settings, device = stored.encoder, self.hardware.device
         for other in (wanted, {"name": canonical(self.name)} if self.name else None):
             if other:
                 settings = settings or other
                 require_same(other, settings, source.name)
-        log.info("Read %d embeddings from %s onto %s.", len(embeddings), source.name, device)
-        return Embedded(embeddings.to(device), source.items, settings, source.skipped, source.views)
+        log.info("Read %d embeddings from %s onto %s.", len(source.items), source.name, device)
+        return replace(
+            stored.to(device), items=source.items, encoder=settings, skipped=source.skipped
+        )
 
-    def _from_files(self, source: Source, encoder: Encoder, total: int, then: Then) -> Embedded:
+    def _from_files(self, source: Source, encoder: Encoder, total: int, then: Then) -> Objects:
         started, self._spent = time.monotonic(), _Spent()
         precision = self.hardware.for_network(encoder).precision
         where = f"{self.hardware.processes} × {self.hardware.device.type}"

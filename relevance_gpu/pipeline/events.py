@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.objects.tracks import BURST_SECONDS, Tracker
 from relevance_gpu.pipeline.sequences import sequences
 
@@ -20,7 +20,7 @@ PASSAGE_SECONDS = 20.0
 _IN_BURST, _IN_VIDEO, _UNCHANGED = 0.5, 0.35, 0.05
 
 
-def find_events(batch: Embedded, known: Tensor | None = None) -> Tensor | None:
+def find_events(batch: Objects, known: Tensor | None = None) -> Tensor | None:
     """Each row's event, int64 [N]; None if no row has a file behind it.
 
     Args:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from relevance_gpu.data.records import Box, Embedded, Item
+from relevance_gpu.data.records import Box, Item, Objects
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
@@ -187,7 +187,7 @@ class Finder:
         rows = zip(found.items, found.embeddings.cpu().numpy(), strict=True)
         return [(replace(item, box=None), Sighting.of(row, _window(item))) for item, row in rows]
 
-    def _run(self, items: list[Item], network: Encoder) -> Embedded:
+    def _run(self, items: list[Item], network: Encoder) -> Objects:
         reader = WindowReader(network.size or 0)
         return self.embedder.encode(items, network, self.options, reader, "Finding objects")
 
@@ -227,5 +227,5 @@ def _window(item: Item) -> Box:
     return item.box
 
 
-def _side(read: Embedded) -> float:
+def _side(read: Objects) -> float:
     return median([max(_window(item)) for item in read.items] or [0])

@@ -22,13 +22,13 @@ from relevance_gpu.errors import InputError
 from relevance_gpu.objects.boxes import surroundings
 from relevance_gpu.store.cache import Cache, digest_of
 from relevance_gpu.store.contents import Content, Contents
-from relevance_gpu.store.entries import Details, unpack, upgraded
+from relevance_gpu.store.entries import Details, unpack
 
 _CHUNK, _TILED_CHUNK = 32, 2  # items; tiles multiply the pixels that each item holds
 _SOUND_SIDE = 256  # a picture of this side is larger than any spectrogram
 
 
-class Reading(NamedTuple):
+class Decoded(NamedTuple):
     """What one item gave: a row, or a row for each tile."""
 
     position: int
@@ -42,13 +42,13 @@ class Chunk:
     """Some items after reading. Each is fresh, cached or skipped."""
 
     def __init__(self) -> None:
-        self.fresh: list[Reading] = []
+        self.fresh: list[Decoded] = []
         self.inputs = torch.empty(0)  # the rows of `fresh`, ready for the encoder
-        self.streamed: list[tuple[Reading, Tiles, Content]] = []  # fresh, and too large for that
-        self.cached: list[Reading] = []
+        self.streamed: list[tuple[Decoded, Tiles, Content]] = []  # fresh, and too large for that
+        self.cached: list[Decoded] = []
         self.embeddings = torch.empty(0)  # the rows of `cached`
         self.skipped: list[tuple[int, str]] = []  # (position, reason)
-        self.entries: dict[bytes, bytes] = {}  # for the cache: hashes of files, upgraded entries
+        self.entries: dict[bytes, bytes] = {}  # for the cache: hashes of files
 
     def __len__(self) -> int:
         return len(self.fresh) + len(self.streamed) + len(self.cached) + len(self.skipped)
@@ -130,7 +130,7 @@ class Chunks(Dataset[Chunk]):
     def __init__(
         self, items: list[Item], read: PictureReader | SoundReader, cache: Cache, encoder: Encoder
     ) -> None:
-        self.items, self.read, self.cache, self.dimension = items, read, cache, encoder.dimension
+        self.items, self.read, self.cache = items, read, cache
         self.dtype = torch.empty(0, dtype=encoder.dtype).numpy().dtype
         self.step = _TILED_CHUNK if read.tile else _CHUNK
         self.length = -(-len(items) // self.step)
@@ -168,21 +168,18 @@ class Chunks(Dataset[Chunk]):
                 keys[position] = digest_of([found.digest.hex(), *part])
         return keys
 
-    def _reading(self, position: int, key: bytes, details: Details) -> Reading:
+    def _decoded(self, position: int, key: bytes, details: Details) -> Decoded:
         item = self.items[position]
         content = digest_of([self._files[str(item.path)].digest.hex(), item.seconds])[:8].hex()
-        return Reading(position, key, details, content)
+        return Decoded(position, key, details, content)
 
     def _take_cached(self, keys: dict[int, bytes], chunk: Chunk) -> dict[int, bytes]:
         """Put what the cache has in `chunk`, and return the keys that it lacks."""
         entries, rows = self.cache.get(list(keys.values())), []
-        old = self.cache.get_unchecked([key for key in keys.values() if key not in entries])
         for position, key in keys.items():
-            if key in old and (entry := upgraded(old[key], self.items[position], self.dimension)):
-                entries[key] = chunk.entries[key] = entry
             if key in entries:
                 details, embeddings = unpack(entries[key], self.dtype)
-                chunk.cached.append(self._reading(position, key, details))
+                chunk.cached.append(self._decoded(position, key, details))
                 rows.append(embeddings)
         chunk.embeddings = _joined(rows)
         return {position: key for position, key in keys.items() if key not in entries}
@@ -203,10 +200,10 @@ class Chunks(Dataset[Chunk]):
                 if isinstance(result, Exception):
                     chunk.skipped.append((position, why(result)))
                 elif isinstance(result[1], Tiles):
-                    reading = self._reading(position, keys[position], result[0])
+                    reading = self._decoded(position, keys[position], result[0])
                     chunk.streamed.append((reading, result[1], self._files[str(file(position)[0])]))
                 else:
-                    chunk.fresh.append(self._reading(position, keys[position], result[0]))
+                    chunk.fresh.append(self._decoded(position, keys[position], result[0]))
                     rows.append(result[1])
         chunk.inputs = _joined(rows)
 

@@ -36,15 +36,15 @@ def likely_names(
     results, detector = run.results, run.detector
     if results.cluster.min() < 0:
         raise InputError("Names are given to clusters, and an independent run has none.")
-    wanted, width = detector.metadata.get("encoder"), run.stored.embeddings.shape[1]
+    wanted, looks = detector.info.encoder, run.stored.looks
     if not (wanted or embedder.name):
         raise InputError("The model's embeddings do not name their encoder, so words cannot match.")
     texts = unit(embedder.embed_text([f"a photo of a {n}" for n in names], wanted).embeddings).cpu()
-    if texts.shape[1] * detector.settings.views != width:
+    if texts.shape[1] != looks.shape[1]:
         raise InputError(f"The model's embeddings are not those of the encoder {embedder.name}.")
     new = np.isin(results.bucket, [OOD_R, OOD_I])
     clusters, places = np.unique(results.cluster[new], return_inverse=True)
-    points = unit(run.stored.embeddings[results.row[new], : texts.shape[1]].float().cpu())
+    points = unit(looks[results.row[new]].float().cpu())
     means = group_means(points, torch.from_numpy(places), len(clusters))
     best = (means @ texts.T).topk(min(_OFFERED, len(names))).indices.tolist()
     return {c: [names[i] for i in row] for c, row in zip(clusters.tolist(), best, strict=True)}

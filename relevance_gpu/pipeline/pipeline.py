@@ -7,26 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from PIL import Image
-
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names
 from relevance_gpu.ops.tensors import full_precision
-from relevance_gpu.pages.examples import choose_examples
-from relevance_gpu.pages.sheet import contact_sheet
 from relevance_gpu.pipeline.cameras import without_backgrounds
 from relevance_gpu.pipeline.doubts import doubts_about
 from relevance_gpu.pipeline.drawing import with_drawn
-from relevance_gpu.pipeline.embedding import Embedder, Wanted
+from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.events import find_events
+from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.live.watch import Alerts, Watch
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
-from relevance_gpu.pipeline.rows import embed_objects, model_way, way_for, with_views
+from relevance_gpu.pipeline.rows import embed_objects, way_for
 from relevance_gpu.pipeline.run import Run
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.store.run import StoredRun
@@ -71,8 +69,8 @@ class RelevancePipeline:
             raise InputError("One pipeline uses one GPU. For more, use RelevanceModule with DDP.")
         self.embedder = Embedder(name, image_size, hardware, seed)
         self.model = ModelFiles(self._new_detector())
-        self.examples_sheet: Image.Image | None = None
-        """After `fit`, the examples with the boxes that were taken from them, if any were."""
+        self.cropped_examples: list[Item] = []
+        """After `fit`, the boxes that it took from the examples' pictures, if it took any."""
 
     @classmethod
     def load(cls, path: str | os.PathLike, **keywords: Any) -> Self:
@@ -129,8 +127,8 @@ class RelevancePipeline:
             raise InputError("Give examples with --source, or describe what matters with --prompt.")
         matter, reading = class_names(relevant), self.options.updated(options)
 
-        parts: dict[str, Embedded] = {}
-        encoder: Wanted = None  # the first part that names one binds the others
+        parts: dict[str, Objects] = {}
+        encoder: EncoderSettings = None  # the first part that names one binds the others
         way = reading.objects or ("off" if reading.tile else "auto")
         words = {"prompts": phrases, "negative_prompts": unwanted}
         texts = {name: self.embedder.embed_text(said) for name, said in words.items() if said}
@@ -156,7 +154,7 @@ class RelevancePipeline:
                 parts[name] = _foreground(found, usual)
                 encoder = encoder or parts[name].encoder
 
-        rows = {name: with_views(part, views).embeddings for name, part in parts.items()}
+        rows = {name: part.with_setting(views > 1).embeddings for name, part in parts.items()}
         rows |= {name: text.embeddings for name, text in texts.items()}
         detector.fit(
             labels=[item.label for item in known.items] if known else None,
@@ -164,9 +162,8 @@ class RelevancePipeline:
             **{"embeddings": None} | rows,
         )
         shown = choose_examples(known) if known else []
-        detector.metadata = {"encoder": encoder, "examples": shown, "objects": way}
-        cropped = known.items if known and examples.embeddings is None and known.views > 1 else []
-        self.examples_sheet = contact_sheet(cropped) if cropped else None
+        detector.info = ModelInfo(encoder, way, shown)
+        self.cropped_examples = known.items if known and not examples.embedded and views > 1 else []
         self.model = ModelFiles(detector)
         log.info("Detector: %s.", detector.describe())
         counts = len(detector.known), len(detector.classes)
@@ -203,13 +200,13 @@ class RelevancePipeline:
         if independent and reading.group_by is not None:
             raise InputError("--group-by compares a camera's pictures. Leave out --independent.")
 
-        pictures = self.open(source, reading, wanted=detector.metadata.get("encoder"))
+        pictures = self.open(source, reading, wanted=detector.info.encoder)
         batch = self._objects_of(pictures, independent)
         for doubt in doubts_about(batch, pictures, detector, independent):
             log.warning(doubt)
         events = None if independent else find_events(batch, detector.known)
         batch = _foreground(batch, pictures)  # after the events, which compare whole views
-        batch = with_views(batch, detector.settings.views)
+        batch = batch.with_setting(detector.settings.views > 1)
         log.info("Detector: %s.", detector.describe())
         stored = with_drawn(StoredRun.of(batch, events, cut), detector)
         return Run(stored, self.model, batch.skipped, pictures.scratch)
@@ -250,12 +247,12 @@ class RelevancePipeline:
         return likely_names(self.embedder, run, class_names(names))
 
     @full_precision
-    def embed(self, source: Any, **options: Any) -> Embedded:
+    def embed(self, source: Any, **options: Any) -> Objects:
         """A source's `embeddings` [N, D] and `items`, from the model's encoder if it is fitted.
 
         With `objects`, each row is an object's embedding followed by its picture's.
         """
-        wanted = self.detector.metadata.get("encoder")
+        wanted = self.detector.info.encoder
         opened = self.open(source, self.options.updated(options), wanted=wanted)
         cropped = not self.detector.fitted or self.detector.settings.views > 1
         return embed_objects(self.embedder, opened, wanted, "off", cropped=cropped)
@@ -267,28 +264,28 @@ class RelevancePipeline:
         *,
         labelled: bool = False,
         labels: Sequence[Any] | None = None,
-        wanted: Wanted = None,
+        wanted: EncoderSettings = None,
     ) -> Source:
         """List a source's pictures, or its sounds if that is what the encoder takes."""
-        options, sound = options or self.options, self.embedder.hears(wanted)
+        options, sound = options or self.options, self.embedder.takes_sound(wanted)
         if labelled and (options.tile or options.group_by is not None):
             log.info("--tile and --group-by leave labelled examples as they are.")
         return open_source(source, options, labelled=labelled, labels=labels, sound=sound)
 
-    def _open_beside(self, given: Any, options: SourceOptions, wanted: Wanted) -> Source:
+    def _open_beside(self, given: Any, options: SourceOptions, wanted: EncoderSettings) -> Source:
         """Open a background or negatives. Boxes are the main source's, and tiles need pictures."""
         opened = self.open(given, replace(options, boxes=None, tile=None), wanted=wanted)
         return replace(opened, options=replace(opened.options, tile=options.tile))
 
-    def _objects_of(self, source: Source, independent: bool) -> Embedded:
-        wanted = self.detector.metadata.get("encoder")
-        if source.embeddings is None:
+    def _objects_of(self, source: Source, independent: bool) -> Objects:
+        wanted = self.detector.info.encoder
+        if not source.embedded:
             self._require_encoder()
-        way, cropped = model_way(self.detector), self.detector.settings.views > 1
+        way, cropped = self.detector.info.objects, self.detector.settings.views > 1
         batch = embed_objects(
             self.embedder, source, wanted, way, cropped=cropped, independent=independent
         )
-        self._require_dimension(batch.embeddings.shape[1] // batch.views, source.name)
+        self._require_dimension(batch.looks.shape[1], source.name)
         return batch
 
     def _require_fitted(self) -> None:
@@ -297,7 +294,7 @@ class RelevancePipeline:
 
     def _require_encoder(self) -> None:
         """If the model was fitted on embeddings from elsewhere, check what can be checked first."""
-        wanted = self.detector.metadata.get("encoder")
+        wanted = self.detector.info.encoder
         if wanted and "weights" in wanted:
             return
         if not (wanted or self.settings.encoder):
@@ -327,7 +324,7 @@ def _phrases(given: str | Sequence[str] | None) -> list[str]:
     return phrases
 
 
-def _foreground(batch: Embedded, source: Source) -> Embedded:
+def _foreground(batch: Objects, source: Source) -> Objects:
     """With `group_by`, whole pictures and tiles less each camera's usual view."""
     grouped = source.options.group_by is not None and batch.views == 1
     return without_backgrounds(batch) if grouped else batch

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import torch
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
 from relevance_gpu.objects.common import in_common
-from relevance_gpu.pipeline.embedding import Embedder, Wanted
+from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.finding import Boxes, Finder
 from relevance_gpu.pipeline.loading import ObjectReader
 from relevance_gpu.pipeline.options import SourceOptions
@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 def embed_objects(
     embedder: Embedder,
     source: Source,
-    wanted: Wanted,
+    wanted: EncoderSettings,
     way: str,
     *,
     examples: bool = False,
     cropped: bool = False,
     independent: bool = False,
-) -> Embedded:
+) -> Objects:
     """A row for each object of `source`, and one for each picture that has none.
 
     If no picture has a box, supplied or found, the rows are those of `Embedder.embed`.
@@ -42,9 +42,9 @@ def embed_objects(
         independent: Let no picture's objects depend on another picture.
     """
     options = replace(source.options, objects=source.options.objects or way, tile=None)
-    if options.objects == "off" or source.options.tile or source.embeddings is not None:
+    if options.objects == "off" or source.options.tile or source.embedded:
         return embedder.embed(source, wanted)
-    if embedder.hears(wanted):
+    if embedder.takes_sound(wanted):
         if source.options.objects in ("fixed", "moving"):
             raise InputError(f"--objects {options.objects} needs pictures, not sound.")
         return embedder.embed(source, wanted)
@@ -56,7 +56,7 @@ def embed_objects(
     order = {id_: place for place, id_ in enumerate(dict.fromkeys(i.id for i in source.items))}
     listed = sorted([*whole, *frames.values()], key=lambda item: order[item.id])
 
-    def objects_of(pictures: Embedded) -> Embedded:
+    def objects_of(pictures: Objects) -> Objects:
         unboxed = list({i.id: i for i in pictures.items if i.id not in boxed}.values())
         finder, boxes = Finder(embedder, options, source.name), {}
         if unboxed and examples:
@@ -71,21 +71,21 @@ def embed_objects(
     return embedder.embed(replace(source, items=listed), wanted, objects_of)
 
 
-def embed_boxes(embedder: Embedder, detector: RelevanceDetector, boxed: list[Item]) -> Embedded:
+def embed_boxes(embedder: Embedder, detector: RelevanceDetector, boxed: list[Item]) -> Objects:
     """The model's row for each of these boxes, such as those that a person has drawn."""
-    source, wanted = Source("the boxes", boxed), detector.metadata.get("encoder")
-    rows = embed_objects(embedder, source, wanted, model_way(detector))
-    return with_views(rows, detector.settings.views)
+    source, wanted = Source("the boxes", boxed), detector.info.encoder
+    rows = embed_objects(embedder, source, wanted, detector.info.objects)
+    return rows.with_setting(detector.settings.views > 1)
 
 
-def way_for(embedder: Embedder, examples: Source, wanted: Wanted) -> str:
+def way_for(embedder: Embedder, examples: Source, wanted: EncoderSettings) -> str:
     """The `--objects` of a model that is fitted on these examples."""
     options = examples.options
-    if examples.embeddings is not None:  # if they show whole pictures, so should the batch
-        return options.objects or ("off" if examples.views == 1 else "auto")
+    if examples.embedded:  # if they show whole pictures, so should the batch
+        return options.objects or ("off" if examples.embedded.setting is None else "auto")
     if options.objects not in (None, "auto"):
         return options.objects
-    if embedder.hears(wanted) or any(item.box for item in examples.items):
+    if embedder.takes_sound(wanted) or any(item.box for item in examples.items):
         return "auto"
     if not Finder(embedder, options, examples.name).are_crowded(examples.items):
         return "auto"
@@ -95,11 +95,6 @@ def way_for(embedder: Embedder, examples: Source, wanted: Wanted) -> str:
         examples.name,
     )
     return "off"
-
-
-def model_way(detector: RelevanceDetector) -> str:
-    """The `--objects` that a model was fitted with. One of version 0.1 takes pictures whole."""
-    return detector.metadata.get("objects", "off")
 
 
 def _objects(pictures: list[Item], given: list[Item], found: Boxes) -> list[Item]:
@@ -119,24 +114,24 @@ def _objects(pictures: list[Item], given: list[Item], found: Boxes) -> list[Item
 
 
 def _joined(
-    embedder: Embedder, pictures: Embedded, objects: list[Item], options: SourceOptions
-) -> Embedded:
+    embedder: Embedder, pictures: Objects, objects: list[Item], options: SourceOptions
+) -> Objects:
     encoder, boxed = embedder.encoder_for(pictures.encoder), [i for i in objects if i.box]
     reader = ObjectReader(encoder.size or 0)
     crops = embedder.encode(boxed, encoder, options, reader, "Embedding objects")
     rows = {(item.id, item.box): row for row, item in enumerate(pictures.items + crops.items)}
     objects = [item for item in objects if (item.id, item.box) in rows]
     pairs = torch.tensor([[rows[i.id, i.box], rows[i.id, None]] for i in objects], dtype=torch.long)
-    embeddings = torch.cat([pictures.embeddings, crops.embeddings])[pairs.view(-1, 2)].flatten(1)
-    return Embedded(embeddings, objects, pictures.encoder, pictures.skipped + crops.skipped, 2)
+    looks, setting = torch.cat([pictures.looks, crops.looks])[pairs.view(-1, 2).T]
+    return Objects(looks, objects, pictures.encoder, pictures.skipped + crops.skipped, setting)
 
 
-def _one_each(examples: Embedded, found: Boxes) -> Embedded:
+def _one_each(examples: Objects, found: Boxes) -> Objects:
     """Of the objects that were found in an example, keep the one that its class has in common."""
     classes: dict[str | None, dict[str, list[int]]] = {}
     for row, item in enumerate(examples.items):
         classes.setdefault(item.label, {}).setdefault(item.id, []).append(row)
-    looks = examples.embeddings.chunk(2, 1)[0]
+    looks = examples.looks
     kept = [row for row, item in enumerate(examples.items) if item.id not in found]
     for pictures in classes.values():
         if searched := [rows for id_, rows in pictures.items() if id_ in found]:
@@ -144,13 +139,3 @@ def _one_each(examples: Embedded, found: Boxes) -> Embedded:
             chosen = in_common([looks[rows] for rows in searched], boxes)
             kept += [rows[place] for rows, place in zip(searched, chosen, strict=True)]
     return examples.take(sorted(kept))
-
-
-def with_views(batch: Embedded, views: int) -> Embedded:
-    """`batch` as a model takes it: with each row's picture (2), or without it (1)."""
-    if views <= batch.views:
-        width = batch.embeddings.shape[1] // batch.views * views
-        return replace(batch, embeddings=batch.embeddings[:, :width].contiguous(), views=views)
-    whole = {item.id: row for row, item in enumerate(batch.items) if item.box is None}
-    pictures = batch.embeddings[[whole.get(item.id, row) for row, item in enumerate(batch.items)]]
-    return replace(batch, embeddings=torch.cat([batch.embeddings, pictures], 1), views=views)

@@ -13,13 +13,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Embedded, as_label
+from relevance_gpu.data.records import Objects, as_label
 from relevance_gpu.detector import Prepared, RelevanceDetector
 from relevance_gpu.detector.history import last_added
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.formats import export
-from relevance_gpu.pages.examples import choose_examples
+from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.pipeline.saving import save_run
@@ -28,7 +28,7 @@ from relevance_gpu.store.results import UNANSWERED, YES, Results
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.store.tables import Tables, clusters_table
 
-Objects: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table
+ObjectRows: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table
 """Rows of `Run.objects` or `Run.pictures`. Their `id` and `object` say which are meant."""
 
 _EXAMPLES_FROM = 256
@@ -98,11 +98,11 @@ class Run:
         entries = self.results.entry_of[self.suggest_rows(count)]
         return self._tables.objects(self.results, entries).to_pylist()
 
-    def answer(self, objects: Objects, relevant: Sequence[bool] | bool) -> None:
+    def answer(self, objects: ObjectRows, relevant: Sequence[bool] | bool) -> None:
         """Teach the model a yes or no for each object, or one for them all."""
         self.answer_rows(self.stored.rows_of(objects), relevant)
 
-    def name_class(self, name: str, objects: Objects, relevant: bool | None = None) -> None:
+    def name_class(self, name: str, objects: ObjectRows, relevant: bool | None = None) -> None:
         """Make these objects examples of a known class.
 
         Unless `relevant` says otherwise, a class keeps its relevance and a new one is relevant.
@@ -191,11 +191,11 @@ class Run:
             raise InputError("None of those can be named so: they have the opposite answer.")
         points, first = self.stored.embeddings[rows], len(detector.known)
         items = [replace(self.stored.item(row), label=name) for row in rows[:_EXAMPLES_FROM]]
-        examples = choose_examples(Embedded(points[: len(items)], items))
+        examples = choose_examples(Objects(self.stored.looks[rows[: len(items)]], items))
         detector.add_class(name, points, relevant, self.stored.origins[rows])
-        detector.metadata["examples"] = [
-            *(e for e in detector.metadata.get("examples") or [] if e["row"] < first),
-            *(e | {"row": first + e["row"]} for e in examples),
+        detector.info.examples = [
+            *(e for e in detector.info.examples if e.row < first),
+            *(replace(e, row=first + e.row) for e in examples),
         ]
         return name, len(rows)
 

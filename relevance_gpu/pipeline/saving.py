@@ -49,7 +49,7 @@ def save_run(
         target = folder.resolve() / PICTURES_FOLDER / secrets.token_hex(4)
         run = run.with_files_moved(source, shutil.copytree(source, target))
     run = run.bound_to(existing or folder / MODEL_FILE, fingerprint(detector), folder)
-    run = replace(run, encoder=detector.metadata.get("encoder"))
+    run = replace(run, encoder=detector.info.encoder)
     with ExitStack() as files:
         write_run(files, folder, run, detector, results, skipped)
         if existing is None:

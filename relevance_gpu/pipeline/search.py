@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from relevance_gpu.data.records import Item
+from relevance_gpu.data.records import EncoderSettings, Item
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.encoders import require_same
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
-from relevance_gpu.pipeline.embedding import Embedder, Wanted
+from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.options import SourceOptions
-from relevance_gpu.pipeline.rows import embed_objects, with_views
+from relevance_gpu.pipeline.rows import embed_objects
 from relevance_gpu.pipeline.sources import open_source
 from relevance_gpu.store.index import Index
 
@@ -118,13 +118,13 @@ class Search:
             raise InputError(f"There is no file {picture}. Give --like one image.")
         self._refresh()
         wanted = self._wanted()
-        source = open_source([path], SourceOptions(), sound=self._embedder.hears(wanted))
+        source = open_source([path], SourceOptions(), sound=self._embedder.takes_sound(wanted))
         if len(source.items) > 1:
             raise InputError(f"{picture} holds {len(source.items)} pictures. Give --like one.")
         # Runs of objects hold crops, so the subject is cut out as it is from an example.
         way = "auto" if any(index.run.views > 1 for index in self._indexes) else "off"
-        found = with_views(embed_objects(self._embedder, source, wanted, way, examples=True), 1)
-        return found.embeddings[0].cpu().numpy(), found.items[0]
+        found = embed_objects(self._embedder, source, wanted, way, examples=True)
+        return found.looks[0].cpu().numpy(), found.items[0]
 
     def _most_similar(self, query: np.ndarray, top: int) -> list[Hit]:
         found = (
@@ -169,7 +169,7 @@ class Search:
                 log.warning("%s names no encoder. It is taken to be the others'.", index.folder)
         self._indexes, self._encoder = indexes, encoders[first]
 
-    def _wanted(self) -> Wanted:
+    def _wanted(self) -> EncoderSettings:
         if not (self._encoder or self._embedder.name):
             raise InputError(
                 f"{self.folders[0]} does not name its encoder, and no model of it that does was "
@@ -183,7 +183,7 @@ def _require_top(top: int) -> None:
         raise InputError(f"--top is {top}. Give 1 to {MAX_TOP:,}.")
 
 
-def _encoder_of(index: Index) -> Wanted:
+def _encoder_of(index: Index) -> EncoderSettings:
     """A run of format 1 leaves this to its model, which may since have been fitted again."""
     if index.run.encoder:
         return index.run.encoder
@@ -193,7 +193,7 @@ def _encoder_of(index: Index) -> Wanted:
         except InputError:
             continue
         if fingerprint(detector) == index.run.fingerprint:
-            return detector.metadata.get("encoder")
+            return detector.info.encoder
     return None
 
 

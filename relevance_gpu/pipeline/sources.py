@@ -8,11 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from relevance_gpu.data.embeddings import holds_embeddings, read_embeddings
-from relevance_gpu.data.records import Embedded, Item, Listing, as_label
+from relevance_gpu.data.records import Item, Listing, Objects, as_label, concatenated
 from relevance_gpu.data.sources import grouped_by_level, is_level, list_source, locate, with_labels
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import Names, names
@@ -32,20 +31,16 @@ class Source:
     items: list[Item]
     skipped: list[tuple[str, str]] = field(default_factory=list)
     options: SourceOptions = field(default_factory=SourceOptions)
-    embeddings: Tensor | None = None
+    embedded: Objects | None = None
     """A row for each item, if the source holds embeddings and no pictures."""
-    encoder: dict[str, Any] | None = None
-    """The settings of the encoder that made them, if the source says."""
     scratch: tuple[TemporaryDirectory, ...] = ()
     """Folders that hold pictures from memory, and last as long as something refers to them."""
-    views: int = 1
-    """See `Embedded.views`."""
 
     def take(self, rows: list[int]) -> Self:
         if not rows:
             raise InputError(f"Nothing in {self.name} is of the classes or the split asked for.")
-        embeddings = None if self.embeddings is None else self.embeddings[rows]
-        return replace(self, items=[self.items[row] for row in rows], embeddings=embeddings)
+        embedded = self.embedded and self.embedded.take(rows)
+        return replace(self, items=[self.items[row] for row in rows], embedded=embedded)
 
     def where(self, keep: Callable[[Item], bool]) -> Self:
         return self.take([row for row, item in enumerate(self.items) if keep(item)])
@@ -75,7 +70,7 @@ def open_source(
     if isinstance(given, Source):
         return given
     options = replace(options, tile=None, group_by=None) if labelled else options
-    if isinstance(given, Embedded):
+    if isinstance(given, Objects):
         return _of_embeddings("the embeddings", given, options, _ONE_CLASS if labelled else None)
     if isinstance(given, str | os.PathLike):
         if labels is not None:
@@ -90,7 +85,7 @@ def open_source(
     elif isinstance(given, np.ndarray | Tensor) and given.ndim == 2:
         points = as_points(given, "embeddings")
         items = _with(labels, [Item(str(row)) for row in range(len(points))])
-        return open_source(Embedded(points, items), options, labelled=labelled)
+        return open_source(Objects(points, items), options, labelled=labelled)
     elif not isinstance(given, Iterable) or isinstance(given, Mapping):
         raise InputError(
             f"A {type(given).__name__} is no source. Give a path, or a list of paths or pictures."
@@ -112,12 +107,12 @@ def joined(parts: Sequence[Source]) -> Source:
     if len(parts) == 1:
         return parts[0]
     items = [replace(i, id=f"{n}/{i.id}") for n, part in enumerate(parts) for i in part.items]
-    embeddings = [part.embeddings for part in parts if part.embeddings is not None]
+    embedded = [part.embedded for part in parts if part.embedded]
     return replace(
         parts[0],
         items=items,
         skipped=[pair for part in parts for pair in part.skipped],
-        embeddings=torch.cat(embeddings) if embeddings else None,
+        embedded=concatenated(embedded) if embedded else None,
         scratch=tuple(folder for part in parts for folder in part.scratch),
     )
 
@@ -133,18 +128,17 @@ def _of_files(
 
 
 def _of_embeddings(
-    name: str, stored: Embedded, options: SourceOptions, labelled_as: Path | None
+    name: str, stored: Objects, options: SourceOptions, labelled_as: Path | None
 ) -> Source:
     """`labelled_as` names the one class of examples that have no labels."""
     if options.boxes or options.tile:
         raise InputError(f"--tile and --boxes need pictures, but {name} holds embeddings.")
-    if options.objects in ("fixed", "moving") and stored.views == 1:
+    if options.objects in ("fixed", "moving") and stored.setting is None:
         raise InputError(
             f"--objects {options.objects} needs pictures, but {name} holds embeddings. "
             "Give it to `embed`."
         )
-    source = Source(name, stored.items, stored.skipped, options, stored.embeddings, stored.encoder)
-    source = replace(source, views=stored.views)
+    source = Source(name, stored.items, stored.skipped, options, stored)
     if is_level(level := _group_by(options)):
         return replace(source, items=grouped_by_level(source.items, int(str(level))))
     if labelled_as is None:

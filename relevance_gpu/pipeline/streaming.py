@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu.data.images import InMemory
-from relevance_gpu.data.records import Box, Embedded, Item
+from relevance_gpu.data.records import Box, Item, Objects
 from relevance_gpu.data.tiles import view
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.encoders import Encoder
@@ -28,7 +28,6 @@ from relevance_gpu.objects.tracks import Tracker
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.events import Passage, unrelated_distance
 from relevance_gpu.pipeline.finding import SMALL, TINY
-from relevance_gpu.pipeline.rows import model_way, with_views
 from relevance_gpu.pipeline.sequences import clock_of
 
 log = logging.getLogger(__name__)
@@ -57,12 +56,12 @@ class ObjectStream:
         way: str | None = None,
         numbers: Iterator[int] | None = None,
     ) -> None:
-        self.embedder, self.detector, self.way = embedder, detector, way or model_way(detector)
+        self.embedder, self.detector, self.way = embedder, detector, way or detector.info.objects
         self.chosen = self.way
         """The way that the last frame was searched: fixed, moving or off."""
         self.glimpse: Glimpse = {}
         """Of the last frame."""
-        self._encoder = embedder.encoder_for(detector.metadata.get("encoder"))
+        self._encoder = embedder.encoder_for(detector.info.encoder)
         self._numbers = numbers or count()
         self._usual, self._tracker = UsualView(MEMORY), Tracker(1.0, self._numbers)
         self._layouts: deque[Tensor] = deque(maxlen=MEMORY)
@@ -72,7 +71,7 @@ class ObjectStream:
 
     def see(
         self, item: Item, image: Image.Image, clock: float | None = None
-    ) -> tuple[Embedded, list[int]]:
+    ) -> tuple[Objects, list[int]]:
         """The rows of the next frame, and the event of each.
 
         A frame that is left whole, or is empty, gives one row with no box.
@@ -88,14 +87,14 @@ class ObjectStream:
         embeddings = self._run(self._encoder, picture, [None, *squares])
         own = embeddings[1:] if boxes else embeddings
         items = [replace(item, box=box) for box in boxes]
-        rows = Embedded(
-            torch.cat([own, embeddings[:1].expand_as(own)], 1),
+        rows = Objects(
+            own,
             items or [replace(item, empty=self.chosen == "fixed")],
             self._encoder.settings,
-            views=2,
+            setting=embeddings[:1].expand_as(own),
         )
         events = self._follow(item, boxes, normalize(embeddings), clock)
-        return with_views(rows, self.detector.settings.views), events
+        return rows.with_setting(self.detector.settings.views > 1), events
 
     def state(self) -> dict[str, Any]:
         """What is being followed, as arrays and plain values."""

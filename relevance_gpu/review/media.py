@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from relevance_gpu.data.geometry import Size, Window
 from relevance_gpu.data.images import open_picture
 from relevance_gpu.data.records import Box, Item
-from relevance_gpu.pages.thumbnails import SIZE, crop_of, frame_of, is_sound, webp, window_of
+from relevance_gpu.data.thumbnails import SIZE, crop_of, frame_of, is_sound, webp, window_of
 
 _ENLARGED = 1600
 # The token is new with each review, and the page adds a box to the address where one can change.

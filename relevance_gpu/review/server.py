@@ -22,7 +22,6 @@ from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.data.records import Item
 from relevance_gpu.errors import InputError
 from relevance_gpu.pages.document import render
-from relevance_gpu.pages.examples import examples_in, item_of
 from relevance_gpu.pages.view import Json, facts
 from relevance_gpu.review.actions import ACTIONS
 from relevance_gpu.review.filters import Filter
@@ -57,7 +56,8 @@ def create_app(
                 return tabs.similar.item(run, row)
         if request.args.get("of") == "examples":
             with lock:
-                return item_of(examples_in(session.run.detector).get(row) or abort(404))
+                detector = session.run.detector
+                return (detector.info.examples_among(detector.known).get(row) or abort(404)).item
         return session.stored.item(row) if row < len(session.stored.rows) else abort(404)
 
     app.register_blueprint(media_routes(item_at), url_prefix=f"/{token}")

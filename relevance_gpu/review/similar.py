@@ -80,7 +80,7 @@ class Similar:
         stored = self.session.stored
         if run or not 0 <= row < len(stored.rows):
             return search.embedding(run, row)
-        return stored.embeddings[row].chunk(stored.views)[0].numpy()
+        return stored.looks[row].numpy()
 
     def _one_an_event(self, search: Search, hits: list[Hit], wanted: Wanted) -> list[Hit]:
         """The best hit of each event, but for the event that the search began from."""

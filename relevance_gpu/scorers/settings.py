@@ -66,8 +66,6 @@ class Settings:
         plain: dict[str, Any] = {  # NumPy's numbers could not be saved as JSON
             k: v.item() if hasattr(v, "item") else v for k, v in options.items()
         }
-        if plain.get("distance") == "scene":  # the first release chose the scorer this way
-            plain["scorer"] = plain.pop("distance")
         plain.setdefault("scorer", "clusters" if "distance" in plain else cls.scorer)
         return cls(**plain)
 

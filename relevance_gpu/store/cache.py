@@ -32,7 +32,6 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _TABLES = """
     PRAGMA page_size = 16384;  -- embeddings waste much of smaller pages
     CREATE TABLE IF NOT EXISTS checked (key BLOB UNIQUE, value BLOB, checksum INTEGER);
-    CREATE TABLE IF NOT EXISTS entries (key BLOB UNIQUE, value BLOB);  -- those of version 0.1
 """
 
 
@@ -60,28 +59,21 @@ def stamp(path: str) -> bytes | None:
 
 
 class Cache:
-    """A lasting map from bytes to bytes, for one encoder's settings.
+    """A lasting map from bytes to bytes, for one encoder's settings."""
 
-    `former` are the settings that version 0.1 would have used. Its entries are read too.
-    """
-
-    def __init__(
-        self, settings: Mapping[str, Any], former: Mapping[str, Any] | None = None
-    ) -> None:
-        self.path = _path_of(settings)
-        inherits = former and former != settings and _path_of(former).exists()
-        self._former = Cache(former) if former and inherits else None
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        name = f"{digest_of(settings).hex()}.sqlite"
+        self.path = cache_folder() / f"embeddings-v{FORMAT}" / name
         self._use(lambda database: None)
 
     def get(self, keys: list[bytes]) -> dict[bytes, bytes]:
         """The sound entries that there are for `keys`."""
-        rows = self._select("checksum FROM checked", keys)
+        query = (
+            "SELECT key, CAST(IFNULL(value, '') AS BLOB), checksum FROM checked "
+            f"WHERE key IN ({','.join('?' * len(keys))})"
+        )
+        rows = self._use(lambda database: database.execute(query, keys).fetchall()) if keys else []
         return {key: value for key, value, checksum in rows if checksum == _checksum(key, value)}
-
-    def get_unchecked(self, keys: list[bytes]) -> dict[bytes, bytes]:
-        """The entries of version 0.1 for `keys`, which have no checksum. `put` replaces them."""
-        own = {key: value for key, value, _ in self._select("0 FROM entries", keys)}
-        return own | self._former.get_unchecked(keys) if self._former else own
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
         """Add all of `entries`, or none."""
@@ -89,14 +81,8 @@ class Cache:
         def write(database: sqlite3.Connection) -> None:
             rows = ((key, value, _checksum(key, value)) for key, value in entries.items())
             database.executemany("INSERT OR REPLACE INTO checked VALUES (?, ?, ?)", rows)
-            database.executemany("DELETE FROM entries WHERE key = ?", ((key,) for key in entries))
 
         self._use(write)
-
-    def _select(self, rest: str, keys: list[bytes]) -> list[tuple[bytes, bytes, Any]]:
-        places = ",".join("?" * len(keys))
-        query = f"SELECT key, CAST(IFNULL(value, '') AS BLOB), {rest} WHERE key IN ({places})"
-        return self._use(lambda database: database.execute(query, keys).fetchall()) if keys else []
 
     def _use(self, work: Callable[[sqlite3.Connection], Any]) -> Any:
         """What `work` returns, in one transaction. A damaged file is deleted, and work goes on."""
@@ -121,10 +107,6 @@ class Cache:
             database.text_factory = bytes
             database.executescript(_TABLES)  # each time: the cache may have been cleared meanwhile
             return work(database)
-
-
-def _path_of(settings: Mapping[str, Any]) -> Path:
-    return cache_folder() / f"embeddings-v{FORMAT}" / f"{digest_of(settings).hex()}.sqlite"
 
 
 def _checksum(key: bytes, value: bytes) -> int:

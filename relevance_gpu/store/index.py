@@ -42,7 +42,7 @@ class Index:
     def __init__(self, folder: Path) -> None:
         self.folder, self._stamp = folder, file_stamp(folder / RUN_FILE)
         self.run, slices = StoredRun.open(folder, _mapped)
-        self.dimension = self.run.embeddings.shape[1] // self.run.views
+        self.dimension = self.run.looks.shape[1]
         self._slices = [part[:, : self.dimension] for part in slices]
         self._starts = np.cumsum([0, *map(len, slices)])
         self._codes = self._read_or_build(folder / INDEX_FILE)

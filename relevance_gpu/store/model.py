@@ -26,7 +26,8 @@ def upgraded(state: State) -> State:
     """`state` in today's format. A `state_dict` has no version, so the tensors' names tell it.
 
     Format 1 called the answers `feedback` and `replies`, and did not keep where a row came from.
-    It had no words for what does not matter, and no corrected examples.
+    It had no words for what does not matter, and no corrected examples. It named the default
+    scorer as a `distance`.
     """
     tensors, fields = dict(state["tensors"]), state["fields"]
     if "feedback" in tensors:
@@ -35,6 +36,8 @@ def upgraded(state: State) -> State:
         added = known - fields["history"][0]["known"] if fields["history"] else 0
         for name, count in (("answered", len(tensors["answered"])), ("added", added)):
             tensors[f"{name}_origins"] = torch.zeros(count, 5, dtype=torch.int64)
+    if (settings := fields["settings"]).get("distance") == "scene":
+        fields = fields | {"settings": settings | {"scorer": "scene", "distance": "wasserstein"}}
     tensors.setdefault("negative_prompts", tensors["prompts"][:0])
     tensors.setdefault("replaced", tensors["known"][:0])
     return {"tensors": tensors, "fields": fields}

@@ -15,7 +15,7 @@ import pyarrow.compute
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects, split_views
 from relevance_gpu.errors import InputError
 from relevance_gpu.store.growing import open_batches, read_table
 
@@ -50,10 +50,10 @@ class StoredRun:
     encoder: dict[str, Any] | None = None
     """The settings of the encoder. Format 1 leaves them to the model."""
     views: int = 1
-    """How many embeddings are joined in a row. The first is the object's own."""
+    """See `Objects.views`."""
 
     @classmethod
-    def of(cls, batch: Embedded, events: Tensor | None, options: dict[str, Any]) -> Self:
+    def of(cls, batch: Objects, events: Tensor | None, options: dict[str, Any]) -> Self:
         """With no `events`, each picture is its own."""
         rows = _tabulate(batch.items)
         picture = rows["id"].combine_chunks().dictionary_encode().indices
@@ -85,6 +85,11 @@ class StoredRun:
         )
         embeddings = torch.cat([self.embeddings, embedding[None].to(self.embeddings)])
         return replace(self, embeddings=embeddings, rows=rows.combine_chunks())
+
+    @property
+    def looks(self) -> Tensor:
+        """Each object's own embedding [N, D]."""
+        return split_views(self.embeddings, self.views)[0]
 
     @cached_property
     def picture(self) -> np.ndarray:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.buckets import BUCKETS, bucket_of
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.ops.tensors import group_means, shuffled
@@ -120,7 +120,7 @@ class Evaluation:
     def write(self, folder: Path) -> None:
         """metrics.json, and the TensorBoard events."""
         detector = self.detector
-        run = {"seed": detector.seed, "encoder": detector.metadata.get("encoder")}
+        run: dict[str, object] = {"seed": detector.seed, "encoder": detector.info.encoder}
         run["backends"] = detector.describe()
         with atomic_write(folder / "metrics.json") as scratch:
             scratch.write_text(json.dumps(self.metrics | run, indent=2))
@@ -136,7 +136,7 @@ class Evaluation:
             by_known.legend(loc="outside right upper")
         seed, device = self.detector.seed, torch.device("cpu")
         rows = shuffled(len(self.labels), seed, device)[:_SHOWN_IMAGES].sort().values.tolist()
-        shown = Embedded(self.batch.points[rows], [self.run.stored.item(row) for row in rows])
+        shown = Objects(self.batch.points[rows], [self.run.stored.item(row) for row in rows])
         panels = {
             "truth": [self.true_buckets[row] for row in rows],
             "called": [self.result.bucket[row] for row in rows],

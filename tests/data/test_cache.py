@@ -1,4 +1,4 @@
-"""Damage, files that change, entries of version 0.1, and the `cache` command."""
+"""Damage, files that change, and the `cache` command."""
 
 import shutil
 import sqlite3
@@ -7,7 +7,6 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from relevance_gpu.cli.main import main
 from relevance_gpu.data import tiles
@@ -18,17 +17,13 @@ from relevance_gpu.store.entries import pack, unpack
 NAMES = ["a.png", "b.png", "c.png"]
 
 
-def change_entries(cache, change, table="checked"):
-    """Rewrites each picture's entry as `change` says, into `table`."""
+def change_entries(cache, change):
+    """Rewrites each picture's entry as `change` says."""
     [file] = cache.rglob("*.sqlite")
     with closing(sqlite3.connect(file)) as database, database:
         query = "SELECT key, value FROM checked WHERE length(value) > 16"
         for key, value in database.execute(query).fetchall():
-            if table == "checked":
-                database.execute("UPDATE checked SET value = ? WHERE key = ?", (change(value), key))
-            else:
-                database.execute("INSERT INTO entries VALUES (?, ?)", (key, change(value)))
-                database.execute("DELETE FROM checked WHERE key = ?", (key,))
+            database.execute("UPDATE checked SET value = ? WHERE key = ?", (change(value), key))
 
 
 DAMAGE = {
@@ -40,13 +35,10 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize(
-    ("table", "damage"),
-    [("checked", name) for name in DAMAGE] + [("entries", name) for name in list(DAMAGE)[1:]],
-)
-def test_a_damaged_entry_is_embedded_again(photos, embed, cache, capsys, table, damage):
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_embedded_again(photos, embed, cache, capsys, damage):
     expected = embed(folder := photos(NAMES))
-    change_entries(cache, DAMAGE[damage], table)
+    change_entries(cache, DAMAGE[damage])
     capsys.readouterr()
     for told in ("3 embedded, 0 from the cache", "0 embedded, 3 from the cache"):
         assert embed(folder).embeddings.equal(expected.embeddings)
@@ -60,19 +52,6 @@ def test_a_damaged_file_is_begun_anew(photos, embed, cache, capsys, kept):
     file.write_bytes(file.read_bytes()[:kept].ljust(file.stat().st_size, b"x"))
     assert embed(folder).embeddings.equal(expected.embeddings)
     assert f"{file} is damaged" in capsys.readouterr().out
-
-
-def test_old_entries_are_kept_unless_the_file_was_misread(photos, embed, cache, film, picture):
-    folder = photos(["a.png"])
-    film(folder / "b.mp4", [picture()])
-    film(folder / "c.mp4", [picture()], mirrors=(True, False))
-    Image.fromarray(np.asarray(picture().convert("L"), np.float32)).save(folder / "d.tif")
-    right = embed(folder)
-    change_entries(cache, lambda value: pack([{"latitude": 5}], 2 * unpack(value)[1]), "entries")
-    for _ in ("upgraded", "from the upgraded entries"):
-        found = embed(folder)
-        assert found.items == right.items
-        assert (found.embeddings / right.embeddings).mean(1).tolist() == [2, 2, 1, 1]
 
 
 @pytest.mark.parametrize("settled", [0, 3])

@@ -5,7 +5,7 @@ import torch
 from pyarrow import parquet
 
 from relevance_gpu.data.embeddings import read_embeddings, write_embeddings
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.errors import InputError
 
 POINTS = np.arange(6, dtype=np.float16).reshape(3, 2)
@@ -13,7 +13,7 @@ POINTS = np.arange(6, dtype=np.float16).reshape(3, 2)
 
 def test_our_own_file_keeps_every_field(tmp_path):
     full = Item("é#t=0", "car", "test", "/a", 0.0, (1, 2, 3, 4), "north", "2024-01-01", -1.5, 0.0)
-    rows = Embedded(torch.rand(3, 2), [full, full, Item("b")], {"name": "clip"}, [("c", "empty")])
+    rows = Objects(torch.rand(3, 2), [full, full, Item("b")], {"name": "clip"}, [("c", "empty")])
     write_embeddings(tmp_path / "a.npz", rows)
     back = read_embeddings(tmp_path / "a.npz")
     assert back.embeddings.equal(rows.embeddings)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from relevance_gpu import InputError, RelevanceDetector
+from relevance_gpu.detector.info import Example
 from relevance_gpu.store.archive import write_archive
 from relevance_gpu.store.model import FORMAT
 
@@ -14,7 +15,8 @@ def test_everything_survives_saving(world, task, tmp_path):
     detector = RelevanceDetector(seed=3, keep=0.9)
     detector.fit(task.known, task.labels, ["a0"], usual[::2], usual[1::2], task.known[:1])
     detector.add_class("ü", task.batch[200:210]).add_feedback(task.batch[:2], [True, False])
-    detector.threshold, detector.metadata = 0.7, {"encoder": {"name": "clip"}}
+    detector.threshold, detector.info.encoder = 0.7, {"name": "clip"}
+    detector.info.examples = [Example(0, None, "a.jpg", box=(1, 2, 3, 4))]
     detector.save(tmp_path / "model")
     loaded, copied = RelevanceDetector.load(tmp_path / "model"), RelevanceDetector()
     copied.load_state_dict(detector.state_dict())
@@ -22,7 +24,7 @@ def test_everything_survives_saving(world, task, tmp_path):
     for other in (loaded, copied):
         found = other.triage(task.batch)
         assert found.relevance.equal(expected.relevance) and found.cluster.equal(expected.cluster)
-        assert (found.bucket, other.metadata) == (expected.bucket, detector.metadata)
+        assert (found.bucket, other.info) == (expected.bucket, detector.info)
         assert other.undo() and other.undo() and other.classes == ["a0", "b0"]
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 
@@ -30,7 +32,7 @@ def test_everything_survives_saving(world, task, tmp_path):
 def test_format_1_still_opens():
     detector = RelevanceDetector.load(Path(__file__).with_name("format-1.model"))
     assert (detector.classes, detector.relevant) == (["bird", "car", "van"], ["car", "van"])
-    assert (detector.seed, detector.threshold, detector.metadata) == (3, 0.6, {"note": "kept"})
+    assert (detector.seed, detector.threshold, detector.settings.scorer) == (3, 0.6, "scene")
     assert (len(detector.background), len(detector.negatives), len(detector.prompts)) == (4, 3, 0)
     assert detector.triage(detector.answered).relevance.tolist() == [1, 0]
     assert detector.triage(detector.known[:8]).relevant.tolist() == [True] * 4 + [False] * 4

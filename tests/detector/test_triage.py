@@ -137,14 +137,12 @@ def test_tiny_batches(task, count):
     known=st.integers(1, 6),
     batch=st.integers(1, 30),
     dimension=st.sampled_from([1, 2, 3, 70]),
-    distance=st.sampled_from(["scene", "scene", "euclidean", "kl"]),
+    scorer=st.sampled_from([{}, {}, {"distance": "euclidean"}, {"distance": "kl"}]),
     flat=st.booleans(),
 )
-def test_any_small_input_gives_sound_scores(make_world, known, batch, dimension, distance, flat):
+def test_any_small_input_gives_sound_scores(make_world, known, batch, dimension, scorer, flat):
     points = make_world(dimension=dimension).random(known + batch) * (not flat) + flat
-    detector = RelevanceDetector(distance=distance, clusters=34).fit(
-        points[:known], np.arange(known) % 2
-    )
+    detector = RelevanceDetector(**scorer, clusters=34).fit(points[:known], np.arange(known) % 2)
     result = detector.triage(points[known:].repeat(2, 1))
     assert ((result.relevance >= 0) & (result.relevance <= 1)).all()
     assert result.novelty.isfinite().all()

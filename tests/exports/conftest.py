@@ -8,7 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.ops.files import write_csv
 from relevance_gpu.store.run import BOX, StoredRun
 
@@ -50,7 +50,7 @@ def make_run(tmp_path, picture, monkeypatch):
                 objects.append(cells)
             best.setdefault(row["id"], cells)
         (folder := Path("run")).mkdir(exist_ok=True)
-        batch = Embedded(torch.ones(len(items), 2), items)
+        batch = Objects(torch.ones(len(items), 2), items)
         StoredRun.of(batch, None, {}).write(folder / "run.arrow")
         for name, table in {"results": best.values(), "objects": objects}.items():
             write_csv(folder / f"{name}.csv", list(cells), (list(r.values()) for r in table))

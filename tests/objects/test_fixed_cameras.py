@@ -125,7 +125,7 @@ def test_the_examples_are_cropped_and_shown(model, card, encoder):
     assert torch.equal(frames, true_frames)
     assert ((own - true_own).norm(dim=1) < (frames - true_own).norm(dim=1) / 2).all()
     with Image.open(f"{model}.examples.jpg") as sheet:
-        assert sheet.size == taken.examples_sheet.size and sheet.width > 3 * 250
+        assert sheet.width > 3 * 250
 
 
 def test_a_drawn_box_is_embedded_as_a_found_one_is(pipeline, run):
@@ -196,7 +196,7 @@ def test_the_commands_say_what_they_chose_and_agree_through_embed(model, card, t
     direct = triage(source)
     said = capsys.readouterr()
     assert "26 pictures from fixed cameras" in said.out + said.err
-    encoder = RelevancePipeline.load(model).detector.metadata["encoder"]["name"]
+    encoder = RelevancePipeline.load(model).detector.info.encoder["name"]
     main(["embed", "--source", source, "--encoder", encoder, "--objects", "auto", "--out", file])
     assert triage(file) == direct and list(map(len, direct)) == [26, 8]
     whole = triage(source, "--objects", "off")
@@ -207,7 +207,7 @@ def test_the_commands_say_what_they_chose_and_agree_through_embed(model, card, t
 
 def test_a_model_fitted_without_objects_takes_pictures_whole(card, encoder, finder):
     pipeline = RelevancePipeline(encoder, gpus=0).fit(card[0] / "examples", objects="off")
-    assert pipeline.examples_sheet is None
+    assert not pipeline.cropped_examples
     assert pipeline.triage(card[0] / "card").objects.num_rows == 26
     assert pipeline.triage(card[0] / "card", objects="fixed").objects.num_rows == 8
 

@@ -5,9 +5,9 @@ import re
 import pytest
 import torch
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.pages.examples import choose_examples
+from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.run import Run
 from relevance_gpu.store.run import StoredRun
@@ -30,9 +30,9 @@ def draw():
 def detector(draw, batch):
     labels = ["car"] * 60 + ["bird"] * 60
     points = torch.cat([draw("car", 60, 1), draw("bird", 60, 2)])
-    known = Embedded(points, [Item(f"{label}/{i}", label) for i, label in enumerate(labels)])
+    known = Objects(points, [Item(f"{label}/{i}", label) for i, label in enumerate(labels)])
     detector = RelevanceDetector(seed=0).fit(points, labels, relevant=["car"])
-    detector.metadata["examples"] = choose_examples(known)
+    detector.info.examples = choose_examples(known)
     # Between the 50 vehicles and the rest, so that these tests do not rest on calibration.
     scores = detector.triage(batch.embeddings).relevance
     detector.threshold = float(scores.topk(51).values[-2:].mean())
@@ -43,7 +43,7 @@ def detector(draw, batch):
 def batch(draw):
     sizes = {"tree": 120, "car": 20, "tank": 30, "bird": 30}
     points = torch.cat([draw(kind, size, 10 + size) for kind, size in sizes.items()])
-    return Embedded(points, [Item(f"{k}/{i}") for k, size in sizes.items() for i in range(size)])
+    return Objects(points, [Item(f"{k}/{i}") for k, size in sizes.items() for i in range(size)])
 
 
 @pytest.fixture

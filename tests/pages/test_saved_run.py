@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
 from relevance_gpu.pages.view import Viewer
@@ -77,7 +77,7 @@ def test_top_counts_events(triage, batch, top):
 
 
 def test_top_is_kept_among_equal_scores(triage, batch):
-    copies = replace(batch, embeddings=batch.embeddings[[150] * 200])
+    copies = replace(batch, looks=batch.embeddings[[150] * 200])
     assert sum(row["alert"] == "true" for row in triage(copies, top=5)) == 5
 
 
@@ -159,7 +159,7 @@ def test_a_full_disk_leaves_the_earlier_run_whole(triage, batch, tmp_path, monke
 @pytest.mark.parametrize("rows", [[150], [0, 150], [150] * 20, list(range(7))])
 def test_tiny_and_repetitive_batches(triage, batch, report_data, rows):
     items = [Item(str(i)) for i in range(len(rows))]
-    assert len(triage(Embedded(batch.embeddings[rows], items))) == len(rows)
+    assert len(triage(Objects(batch.embeddings[rows], items))) == len(rows)
     assert all(0 <= x <= 1000 for point in report_data()["map"]["positions"] for x in point)
 
 
@@ -179,7 +179,7 @@ def test_alerts_are_explained_by_relevant_examples(triage, batch, report_data):
 
 def test_the_report_does_not_grow_with_the_batch(triage, draw, report_data):
     points = torch.cat([draw("tank", 4000), draw("tree", 2000)])
-    triage(Embedded(points, [Item(str(i)) for i in range(6000)]), independent=True, threshold=0.0)
+    triage(Objects(points, [Item(str(i)) for i in range(6000)]), independent=True, threshold=0.0)
     data = report_data()
     assert sum(len(group["images"]) for group in data["groups"]) <= 1000
     assert len(data["map"]["positions"]) <= 3000

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.cameras import without_backgrounds
 
 
@@ -13,7 +13,7 @@ def transformed(points, groups, boxes=None):
     items = [
         Item(str(n), group=g, box=b) for n, (g, b) in enumerate(zip(groups, boxes, strict=True))
     ]
-    return without_backgrounds(Embedded(points, items)).embeddings
+    return without_backgrounds(Objects(points, items)).embeddings
 
 
 def noise(seed, *shape):

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.events import find_events
 
 KNOWN = torch.tensor([[0.0, 0, 1]])  # at right angles to every picture
@@ -25,7 +25,7 @@ def stills(*seconds, folder="north"):
 
 
 def events(items, *degrees):
-    return find_events(Embedded(looks(*degrees), items), KNOWN).tolist()
+    return find_events(Objects(looks(*degrees), items), KNOWN).tolist()
 
 
 def test_a_video_is_cut_where_the_view_changes():
@@ -66,11 +66,11 @@ def test_an_object_may_change_tile_but_not_appear():
 
 def test_likeness_is_relative_to_the_encoders_spread():
     points, shift = looks(0, 20, 90), torch.tensor([9.0, 9, 9])  # as CLIP's are, all in one cone
-    assert find_events(Embedded(points + shift, frames(3)), KNOWN + shift).tolist() == [0, 0, 1]
+    assert find_events(Objects(points + shift, frames(3)), KNOWN + shift).tolist() == [0, 0, 1]
 
 
 def test_embeddings_from_elsewhere_have_no_events():
-    assert find_events(Embedded(looks(0, 0), [Item("0"), Item("1")])) is None
+    assert find_events(Objects(looks(0, 0), [Item("0"), Item("1")])) is None
 
 
 @given(st.permutations(range(6)))

@@ -4,7 +4,7 @@ import torch
 
 from relevance_gpu import RelevanceDetector
 from relevance_gpu.buckets import ID_R, OOD_R
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.store.run import StoredRun
 
@@ -17,7 +17,7 @@ def test_a_track_is_new_only_if_enough_of_its_frames_are(world, odd, bucket):
     items = [Item(str(row), box=(0, 0, 9, 9)) for row in range(len(points))]
     events = (torch.arange(len(points)) - 5).clamp_min(0)
     run, batch = (
-        StoredRun.of(Embedded(points, items, views=2), events, {}),
+        StoredRun.of(Objects.unpacked(points, 2, items), events, {}),
         detector.prepare(points),
     )
     results = rank(run, detector, batch, detector.triage(batch))

@@ -164,7 +164,7 @@ if __name__ == "__main__":
     FILES.mkdir()
     with TemporaryDirectory() as scratch, support.tiny_encoder(Path(scratch, "hub")):
         (project := Path(scratch, "survey").resolve()).mkdir()
-        os.environ["RELEVANCE_GPU_CACHE"] = str(project / "cache")
+        os.environ["RELEVANCE_GPU_CACHE"] = str(Path(scratch, "cache"))
         with chdir(project):
             make_files()
         support.relocate(project, str(project), HOME)

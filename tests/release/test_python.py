@@ -20,7 +20,7 @@ USUAL = KINDS[3:].repeat(4, 1) + 0.5 * seeded("usual", 108, 128)
 METRICS = ["euclidean", "mahalanobis", "kl", "hellinger", "total_variation", "wasserstein"]
 NOVELTY = "contrast gem mahalanobis normalised_mahalanobis relative_mahalanobis knn"
 SETTINGS = [
-    {"distance": "scene", "keep": 0.9, "threshold": 0.4, "clusters": None},
+    {"scorer": "scene", "keep": 0.9, "threshold": 0.4, "clusters": None},
     *({"novelty": name} for name in [*NOVELTY.split(), "max_softmax", "energy"]),
     *({"clusterer": name, "clusters": 30} for name in ("kmeans", "hdbscan", "dbscan", "gmm")),
     *({"distance": name, "clusters": 30} for name in METRICS),
@@ -43,7 +43,7 @@ def detector():
 
 
 def test_the_public_names_and_the_entry_point_remain():
-    from relevance_gpu.app.cli import main
+    from relevance_gpu.cli.main import main
 
     names = {"InputError", "RelevanceDetector", "cluster_distances", "protection_metrics"}
     assert names <= set(relevance_gpu.__all__)

@@ -1,4 +1,4 @@
-"""The model, `embed` file, cache and classifiers that the release wrote open whole."""
+"""The model, `embed` file and classifiers that the release wrote open whole."""
 
 import json
 from pathlib import Path
@@ -53,8 +53,7 @@ def test_a_model_keeps_its_threshold_answers_class_and_undo_history():
     assert result.relevance[ids.index("north/rock-2.png")] < 1
 
 
-def test_a_model_brings_its_encoder_answers_and_thumbnails_to_a_new_run(encoder, monkeypatch):
-    monkeypatch.setenv("RELEVANCE_GPU_CACHE", "cache")
+def test_a_model_brings_its_encoder_answers_and_thumbnails_to_a_new_run(encoder):
     run(f"triage --detector vehicles.model --source today --threshold 0 --out out {CPU}")
     assert told("out") == STEPS[-1]
     with safe_open("vehicles.model", "pt") as file:
@@ -110,31 +109,6 @@ def test_an_embed_file_keeps_its_labels_and_encoder(encoder):
     run("fit --source examples.npz --relevant car --out new.model --gpus 0")
     run(f"triage --detector new.model --source examples --out out {CPU}")
     assert all(id_.startswith(row["nearest_class"]) for id_, row in results("out").items())
-
-
-@pytest.mark.parametrize(("flags", "stored"), [("", "today.npz"), ("--tile 48", "tiles.npz")])
-def test_the_cache_is_hit(encoder, monkeypatch, flags, stored):
-    import open_clip
-
-    # A forward pass now gives ones, so the stored values can come only from the cache.
-    monkeypatch.setattr(open_clip.CLIP, "encode_image", lambda _, x: torch.ones(len(x), 32))
-    monkeypatch.setenv("RELEVANCE_GPU_CACHE", "cache")
-    run(f"embed --source today {flags} --encoder {ENCODER} --out new.npz {CPU}")
-    for name in ("embeddings", "ids", "times", "latitudes", "seconds", "boxes"):
-        np.testing.assert_array_equal(np.load("new.npz")[name], np.load(stored)[name])
-
-
-def test_the_cache_is_hit_where_integers_have_become_the_default(encoder, monkeypatch, capsys):
-    from relevance_gpu.encoders import Encoder
-    from relevance_gpu.pipeline import hardware
-
-    monkeypatch.setattr(hardware, "get_host_cpu_features", lambda: {"avx2": True})
-    monkeypatch.setattr(Encoder, "rounds_well", True)
-    monkeypatch.setenv("RELEVANCE_GPU_CACHE", "cache")
-    run(f"embed --source today --encoder {ENCODER} --out new.npz --gpus 0")
-    assert "precision int8" in capsys.readouterr().out
-    found, stored = (np.load(name)["embeddings"] for name in ("new.npz", "today.npz"))
-    np.testing.assert_array_equal(found, stored)
 
 
 def test_new_embeddings_match_stored_ones(encoder):

@@ -11,10 +11,10 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pages import layout
-from relevance_gpu.pages.examples import choose_examples
+from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.server import create_app
@@ -45,22 +45,22 @@ def photograph(folder, sizes, seed):
         for i in range(size):
             Image.new("RGB", (48, 32), colour).save(path := folder / kind / f"{i}.png")
             items.append(Item(f"{kind}/{i}.png", kind, path=str(path)))
-    return Embedded(torch.cat(points), items)
+    return Objects(torch.cat(points), items)
 
 
 @dataclass
 class Site:
     """A model and a day's images. Rows 0-29 are tanks, 30-49 vans, and from 90 on, scenery."""
 
-    known: Embedded
-    batch: Embedded
+    known: Objects
+    batch: Objects
     model: Path
     run: Path
 
     def fit(self, relevant=("car",)):
         labels = [item.label for item in self.known.items]
         detector = RelevanceDetector(seed=0).fit(self.known.embeddings, labels, list(relevant))
-        detector.metadata["examples"] = choose_examples(self.known)
+        detector.info.examples = choose_examples(self.known)
         # Between the 70 vehicles and the rest, so that these tests do not rest on calibration.
         scores = detector.triage(self.batch.embeddings).relevance
         detector.threshold = float(scores.topk(71).values[-2:].mean())

@@ -9,7 +9,7 @@ import torch
 from playwright.sync_api import expect
 
 from relevance_gpu import RelevanceDetector
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.exports.formats import FORMATS, export_run
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.store.run import RUN_FILE, StoredRun
@@ -104,7 +104,7 @@ def test_more_like_an_object_in_this_run_and_then_in_an_earlier_one(site, page, 
 def test_words_find_what_they_describe(site, page, review, monkeypatch):
     def embed_text(_, prompts, wanted):
         assert prompts == ["a grey rock"]
-        return Embedded(site.batch.embeddings[240:].mean(0, keepdim=True), [])
+        return Objects(site.batch.embeddings[240:].mean(0, keepdim=True), [])
 
     session = review()
     page.keyboard.type("/a grey rock")
@@ -120,11 +120,11 @@ def test_words_find_what_they_describe(site, page, review, monkeypatch):
 def test_a_clusters_likely_names_are_shown_and_offered(site, page, review, monkeypatch):
     def embed_text(_, phrases, wanted):
         tank = site.batch.embeddings[:50].mean(0)
-        return Embedded(torch.stack([tank if "tractor" in p else -tank for p in phrases]), [])
+        return Objects(torch.stack([tank if "tractor" in p else -tank for p in phrases]), [])
 
     monkeypatch.setattr(Embedder, "embed_text", embed_text)
     detector = RelevanceDetector.load(site.model)
-    detector.metadata["encoder"] = {"name": "clip"}
+    detector.info.encoder = {"name": "clip"}
     detector.save(site.model)
     site.triage(top=30)
     review()

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.errors import InputError
 from relevance_gpu.store import growing
 from relevance_gpu.store.run import RUN_FILE, StoredRun, run_name
@@ -12,7 +12,7 @@ POINTS = torch.arange(20.0).view(5, 4)
 
 
 def run_of(rows):
-    batch = Embedded(POINTS[rows], [Item(str(row)) for row in rows])
+    batch = Objects(POINTS[rows], [Item(str(row)) for row in rows])
     return replace(StoredRun.of(batch, None, {}), name="dusk")
 
 

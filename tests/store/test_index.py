@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics.pairwise import cosine_similarity
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.store import index as index_module
 from relevance_gpu.store import run as run_module
 from relevance_gpu.store.index import INDEX_FILE, Index
@@ -16,7 +16,7 @@ from relevance_gpu.store.run import RUN_FILE, StoredRun
 
 
 def store(folder, points, **fields):
-    batch = Embedded(torch.as_tensor(points), [Item(str(row)) for row in range(len(points))])
+    batch = Objects(torch.as_tensor(points), [Item(str(row)) for row in range(len(points))])
     replace(StoredRun.of(batch, None, {}), **fields).write(folder / RUN_FILE)
     return folder
 

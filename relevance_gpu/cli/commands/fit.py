@@ -48,11 +48,13 @@ def fit(
         pipeline.save(out)
         log.info("Wrote %s", out)
         sheet = Path(f"{Path(out).expanduser()}.examples.jpg")
-        if pipeline.examples_sheet is None:
+        if not pipeline.cropped_examples:
             sheet.unlink(missing_ok=True)  # an earlier model's
             return
+        from relevance_gpu.pages.sheet import contact_sheet
+
         with atomic_write(sheet) as scratch:
-            pipeline.examples_sheet.save(scratch, "JPEG", quality=85)
+            contact_sheet(pipeline.cropped_examples).save(scratch, "JPEG", quality=85)
         log.info("Check that each box in %s is on the right thing.", sheet)
 
 

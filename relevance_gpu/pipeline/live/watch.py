@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from relevance_gpu.data.records import Embedded
+from relevance_gpu.data.records import Objects
 from relevance_gpu.errors import InputError
 from relevance_gpu.objects.patches import REPOSITORY
 from relevance_gpu.ops.tensors import full_precision
@@ -53,7 +53,7 @@ class Watch:
     def __init__(
         self, embedder: Embedder, model: ModelFiles, options: SourceOptions, threshold: float | None
     ) -> None:
-        detector, encoder = model.detector, model.detector.metadata.get("encoder")
+        detector, encoder = model.detector, model.detector.info.encoder
         for flag in ("tile", "boxes", "sample"):
             if getattr(options, flag) is not None:
                 raise InputError(f"--{flag} is for `triage`. Leave it out of `watch`.")
@@ -61,7 +61,7 @@ class Watch:
             raise InputError(
                 "A watch reads no manifest. Give --group-by a folder level, such as 1."
             )
-        if embedder.hears(encoder):
+        if embedder.takes_sound(encoder):
             raise InputError("A watch takes pictures, and this model takes sound. Use `triage`.")
         if not SCORERS[detector.settings.scorer].scores_alone:
             raise InputError(
@@ -74,7 +74,7 @@ class Watch:
         self.folder: LiveFolder | None = None
         self._cameras: dict[str, ObjectStream] = {}
         self._ways: set[str] = set()
-        nothing, events = Embedded(detector.known[:0], []), torch.empty(0, dtype=torch.int64)
+        nothing, events = Objects(detector.known[:0], []), torch.empty(0, dtype=torch.int64)
         blank = StoredRun.of(nothing, events, {"threshold": threshold})
         self._blank = replace(blank, encoder=encoder, views=detector.settings.views)
 

@@ -103,7 +103,7 @@ def _thesis(study: Study, known: list[int], dimensions: int, k: int) -> tuple[Te
     distance is the best on the ROC curve.
     """
     # The study reduces all its images once, so the detector is given them reduced.
-    reduced = replace(study.data, embeddings=study.space(dimensions))
+    reduced = replace(study.data, looks=study.space(dimensions), setting=None)
     detector = RelevanceDetector.preset("thesis-full", study.seed, reduce="none", clusters=k)
     detector = replace(study, data=reduced, detector=detector).fitted(known)
     result = detector.triage(reduced.embeddings[study.is_test])

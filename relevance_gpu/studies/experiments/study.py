@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.ops.tensors import place_in_group
@@ -22,7 +22,7 @@ from relevance_gpu.studies.experiments.spaces import Reducer, reduced
 class Study:
     """Classes are numbers: places in `classes`. The test images are the batch."""
 
-    data: Embedded
+    data: Objects
     classes: list[str]
     labels: Tensor  # [N]
     is_test: Tensor  # [N]
@@ -37,7 +37,7 @@ class Study:
     @classmethod
     def of(
         cls,
-        data: Embedded,
+        data: Objects,
         relevant: list[str],
         reducer: Reducer,
         detector: RelevanceDetector,

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.data.embeddings import write_embeddings
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write, write_csv
 from relevance_gpu.plots.figures import save_figure
@@ -66,7 +66,7 @@ def write_selection(
     if form.medium == "embeddings":
         items = [replace(item, id=f"{item.label}/{item.id}") for item in items]
         embeddings = torch.cat([examples.inputs[rows[name]] for name, examples in sets.items()])
-        write_embeddings(out / "selected.npz", Embedded(embeddings, items, form.encoder))
+        write_embeddings(out / "selected.npz", Objects(embeddings, items, form.encoder))
         return out / "selected.npz"
     if any(item.seconds is not None for item in items):
         raise InputError(

@@ -2,14 +2,14 @@ import pytest
 import torch
 
 from relevance_gpu import RelevanceDetector
-from relevance_gpu.data.records import Embedded, Item
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.live import scene
 from relevance_gpu.pipeline.live.scene import LiveScene
 from relevance_gpu.store.run import StoredRun
 
 
 def relevance(live, row):
-    return live.judge(StoredRun.of(Embedded(row[None], [Item("frame")]), None, {})).relevance[0]
+    return live.judge(StoredRun.of(Objects(row[None], [Item("frame")]), None, {})).relevance[0]
 
 
 def test_a_frame_scores_as_it_does_in_a_batch_of_the_frames_so_far(world):

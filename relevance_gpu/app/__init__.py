@@ -1,1 +1,0 @@
-"""Where the command's entry point was first released."""
