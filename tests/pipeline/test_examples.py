@@ -8,7 +8,8 @@ from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.examples import choose_examples
 
 
-def test_a_rare_look_of_a_class_gets_an_example(world):
+def test_a_rare_look_of_a_class_gets_an_example(make_world):
+    world = make_world(noise=0.2)
     points = torch.cat([world.draw(["a0"], 200)[0], world.draw(["b0"], 3)[0]])
     examples = choose_examples(Objects(points, [Item(str(i), "a") for i in range(203)]))
     rows = [example.row for example in examples]
