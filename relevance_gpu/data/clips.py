@@ -4,7 +4,6 @@ import struct
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,16 +36,21 @@ class Part(NamedTuple):
     seconds: float
 
 
+class Cue(NamedTuple):
+    """One subtitle."""
+
+    start: float
+    stop: float
+    text: str
+
+
 class Clip:
     """A video file, or one `Part` of it. Frames asked for in order of time are decoded once."""
 
     def __init__(self, path: str, part: Part | None = None) -> None:
         self._path = path
-        address = path if part is None else f"subfile,,start,{part.start},end,{part.stop},,:{path}"
-        with _readable():
-            # A playlist under a video's name must not make FFmpeg fetch what it lists.
-            options = {"protocol_whitelist": "file" if part is None else "file,subfile"}
-            self._container = av.open(address, options=options, metadata_errors="replace")
+        self._address = f"subfile,,start,{part.start},end,{part.stop},,:{path}" if part else path
+        self._container = _opened(self._address)
         streams = self._container.streams.video
         if not streams or streams[0].codec_context is None:
             self._container.close()
@@ -57,6 +61,7 @@ class Clip:
         self._origin = self._stream.start_time or 0
         self.fps = float(self._stream.guessed_rate or 0)
         self.may_be_joined = self._container.format.name in ("mpegts", "mpeg")
+        self.tags = {name.lower(): value for name, value in self._container.metadata.items()}
         self._frames: Iterator[av.VideoFrame] = iter(())
         self._shown: av.VideoFrame | None = None
         self._next: av.VideoFrame | None = None
@@ -102,11 +107,39 @@ class Clip:
         stops = [*starts[1:], 0]
         return [Part(a, b, t * self._tick) for a, b, t in zip(starts, stops, ticks, strict=True)]
 
-    def recorded_at(self) -> datetime | None:
-        """When the recording started, if the file says."""
-        with suppress(KeyError, ValueError):
-            return datetime.fromisoformat(self._container.metadata["creation_time"])
-        return None
+    def is_steady(self) -> bool:
+        """Whether the header shows a constant frame rate, so that the file need not be read."""
+        expected = (self._stream.duration or 0) * self._tick * self.fps
+        return self._stream.frames > 0 and abs(self._stream.frames - expected) < 1
+
+    def frame_times(self) -> list[float]:
+        """When each frame appears, and last, when the last one ends. The file is read through."""
+        spans = [] if self.may_be_joined else self._spans(decode=False)
+        # Packets are quicker to read, but in MPEG a frame may take two, or have no time in them.
+        if not spans or any(start is None for start, _ in spans):
+            spans = self._spans(decode=True)
+        shown = sorted((start, length) for start, length in spans if start is not None)
+        if not shown:
+            raise InputError("No frame of the video can be decoded.")
+        ticks = [*(start for start, _ in shown), sum(shown[-1])]
+        return [max(0, tick - self._origin) * self._tick for tick in ticks]
+
+    def subtitles(self) -> list[Cue]:
+        """The text of the file's first subtitle track, if it has one."""
+        if not self._container.streams.subtitles:
+            return []
+        with _opened(self._address) as container:
+            return _cues(container)
+
+    def _spans(self, decode: bool) -> list[tuple[int | None, int]]:
+        spans: list[tuple[int | None, int]] = []
+        with _opened(self._address) as container, suppress(av.FFmpegError):  # it may be cut short
+            for packet in container.demux(video=0):
+                if decode:
+                    spans += [(frame.pts, frame.duration) for frame in packet.decode()]
+                elif packet.size and not packet.is_discard:
+                    spans.append((packet.pts, packet.duration or 0))
+        return spans
 
     def frame_at(self, seconds: float) -> Image.Image:
         """The upright frame that a player shows `seconds` after the start."""
@@ -153,6 +186,29 @@ class Clip:
             playing, _, preroll, flags = struct.unpack_from("<QQQI", properties, 48)
             return 0 if flags & 1 else playing / 1e7 - preroll / 1e3  # flag 1: still recording
         return 0
+
+
+def read_subtitles(path: str) -> list[Cue]:
+    """The cues of an SRT file."""
+    with _opened(path, "srt") as container:
+        return _cues(container)
+
+
+def _cues(container: av.container.InputContainer) -> list[Cue]:
+    cues = []
+    with suppress(av.FFmpegError):  # a drone that lost power leaves a cut file
+        for packet in container.demux(subtitles=0):
+            if packet.pts is not None and (tick := packet.time_base):
+                start, stop = packet.pts * tick, (packet.pts + (packet.duration or 0)) * tick
+                cues.append(Cue(float(start), float(stop), bytes(packet).decode("latin-1")))
+    return cues
+
+
+def _opened(address: str, kind: str | None = None) -> av.container.InputContainer:
+    # A playlist under a video's name must not make FFmpeg fetch what it lists.
+    options = {"protocol_whitelist": "file,subfile" if address.startswith("subfile,") else "file"}
+    with _readable():
+        return av.open(address, "r", kind, options=options, metadata_errors="replace")
 
 
 def as_displayed(frame: av.VideoFrame) -> Image.Image:

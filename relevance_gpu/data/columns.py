@@ -13,6 +13,9 @@ LABELS = (
 CAMERAS = ("camera", "cameraid", "location", "deploymentid", "station")
 SEQUENCES = ("seqid", "sequenceid", "sequence")
 
+BLANKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
+"""What R, Excel, pandas and SQL write in an empty cell."""
+
 
 def column(name: str) -> str:
     """A column's name, without case, spaces or punctuation."""

@@ -1,20 +1,19 @@
-"""When and where a photograph was taken, from its EXIF tags or else its XMP packet."""
+"""When and where a photograph was taken, from its EXIF tags, maker notes or XMP."""
 
 import re
 from contextlib import suppress
 from datetime import datetime
+from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
-_MALFORMED = (KeyError, TypeError, ValueError, ZeroDivisionError)
-_CLOCKS = (  # each date with its time zone, the most telling first
-    (Base.DateTimeOriginal, Base.OffsetTimeOriginal),
-    (Base.DateTimeDigitized, Base.OffsetTimeDigitized),
-    (Base.DateTime, Base.OffsetTime),
-)
-_XMP_PROPERTY = re.compile(r""":(\w{1,20})(?:\s*=\s*["']|>)([^"'<]{1,40})""")
+from relevance_gpu.data.maker_notes import time_in_notes
+from relevance_gpu.data.xmp import properties
+
+_MALFORMED = (KeyError, TypeError, ValueError, ArithmeticError)
 _NO_FIX = ("v", "invalid")  # EXIF's "measurement void", and DJI's word for it
 
 
@@ -25,9 +24,16 @@ def time_and_place(image: Image.Image) -> dict[str, Any]:
 
 def facts_in_tags(exif: Image.Exif, packet: bytes | str | None) -> dict[str, Any]:
     """`time_and_place`, for tags and an XMP packet that were read without opening an image."""
-    xmp = {name.lower(): value for name, value in _XMP_PROPERTY.findall(_text(packet))}
+    xmp = properties(packet)
     tags = {**exif, **exif.get_ifd(IFD.Exif)}
     return _time(tags, xmp) | _place(exif.get_ifd(IFD.GPSInfo), xmp)
+
+
+def facts_in_sidecar(path: str) -> dict[str, Any]:
+    """`time_and_place`, from the .xmp file that a photo manager keeps beside a picture."""
+    with suppress(OSError):
+        return facts_in_tags(Image.Exif(), Path(path).read_bytes())
+    return {}
 
 
 def iso_time(text: str) -> str | None:
@@ -39,13 +45,29 @@ def iso_time(text: str) -> str | None:
     return None
 
 
+def position(latitude: float, longitude: float) -> dict[str, float]:
+    """The two as fields of `Item`, or nothing if they are no place on Earth."""
+    no_fix = latitude == longitude == 0  # what a drone writes before it finds satellites
+    if abs(latitude) <= 90 and abs(longitude) <= 180 and not no_fix:
+        return {"latitude": round(latitude, 7), "longitude": round(longitude, 7)}
+    return {}
+
+
 def _time(tags: dict[int, Any], xmp: dict[str, str]) -> dict[str, str]:
-    written = []
-    for date_tag, zone_tag in _CLOCKS:
-        if date := _text(tags.get(date_tag))[:19]:
-            zone = _text(tags.get(zone_tag) or tags.get(Base.OffsetTimeOriginal)).strip(" :")
-            written += [date + zone, date]
-    written += [xmp[name] for name in ("datetimeoriginal", "createdate") if name in xmp]
+    def spellings(date_tag: int, zone_tag: int) -> list[str]:
+        date = _text(tags.get(date_tag))[:19]
+        zone = _text(tags.get(zone_tag) or tags.get(Base.OffsetTimeOriginal)).strip(" :")
+        return [date + zone, date] if date else []
+
+    written = [  # the most telling first
+        *spellings(Base.DateTimeOriginal, Base.OffsetTimeOriginal),
+        *spellings(Base.DateTimeDigitized, Base.OffsetTimeDigitized),
+        time_in_notes(tags.get(Base.MakerNote)),
+        xmp.get("datetimeoriginal", ""),
+        *spellings(Base.DateTime, Base.OffsetTime),  # an editor sets it when it saves the file
+        xmp.get("datecreated", ""),
+        xmp.get("createdate", ""),
+    ]
     return next(({"time": time} for time in map(iso_time, written) if time), {})
 
 
@@ -55,10 +77,8 @@ def _place(gps: dict[int, Any], xmp: dict[str, str]) -> dict[str, float]:
         return {}
     for read, source in ((_exif_position, gps), (_xmp_position, xmp)):
         with suppress(*_MALFORMED):
-            latitude, longitude = read(source)
-            no_fix = latitude == longitude == 0  # what a drone writes before it finds satellites
-            if abs(latitude) <= 90 and abs(longitude) <= 180 and not no_fix:
-                return {"latitude": latitude, "longitude": longitude}
+            if found := position(*read(source)):
+                return found
     return {}
 
 
@@ -70,21 +90,31 @@ def _exif_position(gps: Any) -> tuple[float, float]:
 
 
 def _xmp_position(xmp: Any) -> tuple[float, float]:
-    """Drones write signed degrees, and the standard writes `33,51.6S`."""
     latitude = xmp.get("gpslatitude") or xmp["latitude"]
     # Some of DJI's cameras misspell the name.
     longitude = xmp.get("gpslongitude") or xmp.get("gpslongtitude") or xmp["longitude"]
-    north, east = (
-        _degrees(text[:-1].split(","), text[-1]) if text[-1] in "NSEW" else round(float(text), 7)
-        for text in (latitude, longitude)
+    return (
+        _written_degrees(latitude, xmp.get("gpslatituderef", "")),
+        _written_degrees(longitude, xmp.get("gpslongituderef", "")),
     )
-    return north, east
+
+
+def _written_degrees(text: str, hemisphere: str) -> float:
+    """The standard writes `33,51.6S`. Drones write `-33.86`, or ratios as EXIF does."""
+    if re.fullmatch(r"[-+]?\d+,\d{3,}", text):  # a decimal comma
+        text = text.replace(",", ".")
+    parts = re.findall(r"\d+(?:/\d+|\.\d*)?(?:[eE][-+]?\d\d?\b)?", text)
+    if not 1 <= len(parts) <= 3:
+        raise ValueError(text)
+    if letter := re.search(r"^[NSEW]|[NSEW]$", text.upper()):
+        hemisphere = letter[0]
+    return _degrees(map(Fraction, parts), "S" if text.startswith("-") else hemisphere)
 
 
 def _degrees(angle: Any, hemisphere: str) -> float:
     """Signed degrees, from degrees, minutes and perhaps seconds."""
     sign = -1 if hemisphere[:1].upper() in ("S", "W") else 1
-    return round(sign * sum(float(part) / 60**place for place, part in enumerate(angle)), 7)
+    return sign * sum(float(part) / 60**place for place, part in enumerate(angle))
 
 
 def _text(value: Any) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from relevance_gpu.data.exif import facts_in_sidecar
 from relevance_gpu.data.limits import check_count
 from relevance_gpu.data.records import Item, Listing, as_label, path_id, why
 
@@ -23,12 +24,15 @@ def list_folder(folder: Path, suffixes: Collection[str]) -> Listing:
     A file's label is its top folder, or the one below that if the top ones are train and test.
     """
     listing, found, others = Listing(), [], Counter[str]()
+    packets: dict[str, str] = {}
     for parts, path in walk(str(folder.absolute()), (), frozenset(), listing.skipped):
         suffix = "".join(parts[-1].lower().rpartition(".")[1:])
         if suffix in suffixes:
             found.append((parts, path))
             check_count(len(found), folder)
-        elif suffix not in (".xml", ".txt"):  # those may be annotations, which are read later
+        elif suffix == ".xmp":
+            packets[path[:-4]] = path
+        elif suffix not in (".xml", ".txt", ".srt"):  # those are read with their pictures
             others[suffix] += 1
     if others:
         kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common(5))
@@ -40,7 +44,9 @@ def list_folder(folder: Path, suffixes: Collection[str]) -> Listing:
         if has_splits and folders:
             folders, split = folders[1:], folders[0].lower()
         label = as_label(folders[0]) if folders else None
-        listing.items.append(Item(path_id("/".join(parts)), label, split, path))
+        packet = packets.get(path) or packets.get(path.rpartition(".")[0])
+        facts = facts_in_sidecar(packet) if packet else {}
+        listing.items.append(Item(path_id("/".join(parts)), label, split, path, **facts))
     return listing
 
 

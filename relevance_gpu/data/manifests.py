@@ -13,7 +13,16 @@ from pathlib import Path
 from relevance_gpu.data.annotations import marks
 from relevance_gpu.data.annotations.marks import Annotated, Mark, entry
 from relevance_gpu.data.annotations.placing import Entry
-from relevance_gpu.data.columns import CAMERAS, FOLDERS, LABELS, PATHS, SEQUENCES, column, first_of
+from relevance_gpu.data.columns import (
+    BLANKS,
+    CAMERAS,
+    FOLDERS,
+    LABELS,
+    PATHS,
+    SEQUENCES,
+    column,
+    first_of,
+)
 from relevance_gpu.data.limits import check_count
 from relevance_gpu.data.records import Box, Item, as_label, path_id
 from relevance_gpu.data.text import read_lines
@@ -30,11 +39,12 @@ _BARE = [("x", "y", "width", "height"), ("x", "y", "w", "h")]
 _SIZES = [*_BARE, ("left", "top", "width", "height"), ("xmin", "ymin", "width", "height")]
 _SIZES += [("bboxx", "bboxy", "bboxwidth", "bboxheight"), ("bboxx", "bboxy", "bboxw", "bboxh")]
 _CENTRES = [("xcenter", "ycenter", "width", "height"), ("cx", "cy", "w", "h")]
-_BOXES = _CORNERS + _SIZES + _CENTRES
+_OUTLINE = tuple(f"{axis}{corner}" for corner in "1234" for axis in "xy")
+_BOXES = [_OUTLINE, *_CORNERS, *_SIZES, *_CENTRES]
+_ANGLES = ("rotation", "angle", "theta")
 _PICTURE_SIZES = [("imagewidth", "imageheight"), ("width", "height")]
 _EDGES = {name for names in _BOXES + _PICTURE_SIZES for name in names}
-_UNDERSTOOD = {*PATHS, *FOLDERS, *LABELS, *CAMERAS, *SEQUENCES, *_EDGES, "split", ""}
-_BLANKS = {"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}  # from R, Excel, pandas, SQL
+_UNDERSTOOD = {*PATHS, *FOLDERS, *LABELS, *CAMERAS, *SEQUENCES, *_EDGES, *_ANGLES, "split", ""}
 _HEADER_WITHIN = 20  # lines: people put a title and notes above the table
 
 
@@ -49,10 +59,12 @@ def read_manifest(path: Path, group_by: str | None = None, labelled: bool = Fals
         )
     entries: dict[tuple[str, Box | None], Entry] = {}
     folder = path.absolute().parent
+    turned = set(map(column, lines[header[0]].split(header[1]))) & set(_ANGLES)
+    unit = _angle_unit(_rows(lines, *header, path, group_by, labelled), path) if turned else 0
     for line, row in _rows(lines, *header, path, group_by, labelled):
         with entry(where := f"{path}, line {line}"):
             item, box = _item(row, folder, group_by), _box(row, header[1])
-            said = box and _to_measure(item, box, row, where)
+            said = box and _to_measure(item, box, unit * _angle(row), row, where)
             item = item if said else replace(item, box=box)
             first = entries.setdefault((item.id, box), (item, said))[0]
             if first.label != item.label and not labelled:  # two species in one picture
@@ -108,7 +120,7 @@ def _rows(
                     f"Put quotes round a value that holds {delimiter!r}."
                 )
             if any(cells) and [column(cell) for cell in cells] != header:
-                cells = ["" if cell in _BLANKS else cell for cell in cells]
+                cells = ["" if cell in BLANKS else cell for cell in cells]
                 yield line, dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
     except csv.Error as error:
         line = start + reader.line_num
@@ -179,9 +191,9 @@ def _box(row: dict[str, str], delimiter: str) -> Box | None:
     names = _first_complete(_BOXES, row)
     if names is None or not (row[names[0]] or row[names[1]]):
         return None
-    first, second, third, fourth = (_number(name, row[name], delimiter) for name in names)
-    box = first, second, third, fourth
-    if names not in _CORNERS:
+    values = [_number(name, row[name], delimiter) for name in names]
+    box = marks.round_points(values) if names == _OUTLINE else marks.four_numbers(values, "the box")
+    if names in _SIZES + _CENTRES:
         box = marks.from_corner(*box) if names in _SIZES else marks.from_centre(*box)
     if box[2] <= box[0] or box[3] <= box[1]:
         raise InputError(f"the box has no area. Check the order of {', '.join(names)}.")
@@ -193,18 +205,34 @@ def _box(row: dict[str, str], delimiter: str) -> Box | None:
     return box
 
 
-def _to_measure(item: Item, box: Box, row: dict[str, str], where: str) -> Annotated | None:
-    """The box as an annotation, if it takes the picture's size to turn it into pixels."""
+def _angle(row: dict[str, str]) -> float:
+    """By how much the row's box is turned. Only beside a centre is it plain about which point."""
+    if _first_complete(_BOXES, row) not in _CENTRES:
+        return 0
+    return marks.number((first_of(row, _ANGLES) or "0").replace(",", "."), "the angle")
+
+
+def _angle_unit(rows: Iterator[tuple[int, dict[str, str]]], path: Path) -> float:
+    angles = []
+    for line, row in rows:
+        with entry(f"{path}, line {line}"):
+            angles.append(_angle(row))
+    return marks.radians_per_unit(angles)
+
+
+def _to_measure(
+    item: Item, box: Box, turn: float, row: dict[str, str], where: str
+) -> Annotated | None:
+    """The box as an annotation, if it is turned, or takes the picture's size to be in pixels."""
     taken = _first_complete(_BOXES, row) or ()
     sides = _first_complete([names for names in _PICTURE_SIZES if names[0] not in taken], row)
     size = sides and marks.stated_size(*(_number(s, row[s] or "0", ",") for s in sides))
     # Beside two corners, `width` and `height` are as often the box's as the picture's.
     if size and abs(size[0] - box[2] + box[0]) <= 1 and abs(size[1] - box[3] + box[1]) <= 1:
         size = None
-    if size or marks.seems_fractional(box):
-        return Annotated(
-            item.id, where, [Mark(None, box, marks.seems_fractional(box))], size or None
-        )
+    if size or turn or marks.seems_fractional(box):
+        mark = Mark(None, box, marks.seems_fractional(box), turn=turn)
+        return Annotated(item.id, where, [mark], size or None)
     return None
 
 

@@ -5,7 +5,8 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-from relevance_gpu.data.annotations.files import list_json, with_boxes
+from relevance_gpu.data.annotations.documents import package_in
+from relevance_gpu.data.annotations.files import list_annotated, relocated, with_boxes
 from relevance_gpu.data.annotations.placing import Entry, place
 from relevance_gpu.data.annotations.sidecars import with_sidecars
 from relevance_gpu.data.annotations.yolo import names_in_yaml
@@ -62,7 +63,7 @@ def list_source(
         labelled: Whether every item needs a label; see `with_labels`.
         sound: List sound files instead of images and video.
         fps: Frames to take from each second of video.
-        boxes: Boxes to crop: COCO or MegaDetector JSON, a manifest, or a folder of VOC or YOLO.
+        boxes: Boxes to crop: a file of annotations, a manifest, or a folder of such files.
         group_by: A folder level, counted from 1, or a manifest's column.
         name: What to call a `Listing` in messages, and its class if it has no labels.
     """
@@ -138,11 +139,12 @@ def _entries(
     path: Path, by_column: str | None, labelled: bool, sidecars: bool
 ) -> tuple[list[Entry], Listing]:
     """The files of a source with their annotations, and a listing of what was skipped."""
+    path = package_in(path) or path
     suffix = None if path.is_dir() else path.suffix.lower()
     if suffix in MANIFEST_SUFFIXES or (suffix in LIST_SUFFIXES and has_header(path)):
-        return read_manifest(path, by_column, labelled), Listing()
-    if suffix == ".json":
-        entries = list_json(path)
+        return relocated(read_manifest(path, by_column, labelled), path), Listing()
+    if suffix in (".json", ".xml"):
+        entries = relocated(list_annotated(path), path)
         named = any(said and said.camera for _, said in entries)
         _refuse_column(None if named and column(by_column or "") in CAMERAS else by_column, path)
         return entries, Listing()
@@ -152,7 +154,8 @@ def _entries(
     if suffix is None:
         root, listing = path, list_folder(path, _MEDIA_SUFFIXES)
     elif suffix in LIST_SUFFIXES:
-        root, listing = path.parent, Listing(read_list(path, _MEDIA_SUFFIXES))
+        listed = relocated([(item, None) for item in read_list(path, _MEDIA_SUFFIXES)], path)
+        root, listing = path.parent, Listing([item for item, _ in listed])
     elif suffix in _MEDIA_SUFFIXES:
         return [(Item(path_id(path.name), path=str(path.absolute())), None)], Listing()
     else:

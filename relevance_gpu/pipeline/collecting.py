@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 import torch
 from torch import Tensor
@@ -139,4 +140,6 @@ def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Objec
 def _completed(item: Item, details: dict) -> Item:
     if "box" in details:  # JSON has no tuples
         details = details | {"box": tuple(details["box"])}
+    if item.time and datetime.fromisoformat(item.time).tzinfo:  # a survey's table corrects clocks
+        details = details | {"time": item.time}
     return replace(item, **details)

@@ -286,7 +286,7 @@ def test_detections_in_a_video_land_on_their_frames(data_set, film, picture):
         ('{\n"images": [,]}', "line 2, column 12: not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
         ('{"images": [], "images": [1]}', "'images' is given twice"),
-        ({"photos": []}, "not COCO or MegaDetector JSON, nor a list of paths: it holds ['photos']"),
+        ({"photos": []}, "in no known format: it holds ['photos']"),
         ({"images": [{}]}, "images[0]: 'file' is missing"),
         (["a.png", None], "entry [1]: the path is None"),
         (coco()["annotations"], "COCO results"),

@@ -199,4 +199,4 @@ def test_detector_boxes_crop_and_no_picture_is_lost(tmp_path, photos, document):
         ("d/a.png", (24, 16, 72, 32)),
     ]
     with pytest.raises(InputError, match="folder that the detector ran on"):
-        listed(folder / "d", boxes=str(tmp_path / "boxes.json"))
+        listed(photos(["c.png"], "other"), boxes=str(tmp_path / "boxes.json"))

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from relevance_gpu.data.annotations import marks
+from relevance_gpu.data.annotations.camtrap_dp import DESCRIPTOR, is_package, read_package
 from relevance_gpu.data.annotations.coco import read_coco
+from relevance_gpu.data.annotations.label_studio import read_label_studio
 from relevance_gpu.data.annotations.marks import Annotated, Mark, entry, text
 from relevance_gpu.data.annotations.megadetector import (
     read_megadetector,
     read_wildlife,
     read_wildlife_list,
 )
+from relevance_gpu.data.annotations.speciesnet import read_speciesnet
 from relevance_gpu.data.columns import CAMERAS, LABELS, PATHS, SEQUENCES, column, first_of
 from relevance_gpu.errors import InputError
 
@@ -23,6 +26,10 @@ def read_json(path: Path) -> list[Annotated]:
     if isinstance(document, list):
         if _some_have(document, "detections"):
             return read_wildlife_list(document, source)
+        if _some_have(document, "annotation_id") or (
+            _some_have(document, "data") and _some_have(document, "annotations")
+        ):
+            return read_label_studio(document, source)
         if _some_have(document, "image_id"):
             raise InputError(
                 f"{path} holds COCO results, which name no files. Put them under 'annotations' "
@@ -30,6 +37,10 @@ def read_json(path: Path) -> list[Annotated]:
             )
         return _listed(document, f"{source}, entry ")
     if isinstance(document, dict):
+        if is_package(document):
+            return read_package(document, path)
+        if isinstance(predictions := document.get("predictions"), list):
+            return read_speciesnet(predictions, source)
         if _some_have(document.get("annotations"), "img_id"):
             return read_wildlife(document, source)
         images = document.get("images")
@@ -42,9 +53,15 @@ def read_json(path: Path) -> list[Annotated]:
             return read_megadetector(document, source)
     held = list(document) if isinstance(document, dict) else document
     raise InputError(
-        f"{path} is not COCO or MegaDetector JSON, nor a list of paths: it holds "
-        f"{marks.shown(held)}. COCO and MegaDetector both need 'images'."
+        f"{path} is in no known format: it holds {marks.shown(held)}. Give the JSON of COCO, "
+        "MegaDetector, SpeciesNet, Label Studio or Camtrap DP, or a list of paths."
     )
+
+
+def package_in(folder: Path) -> Path | None:
+    """The file that describes the folder, if that is a Camtrap DP package."""
+    path = folder / DESCRIPTOR
+    return path if path.is_file() and is_package(_parsed(path)) else None
 
 
 def _parsed(path: Path) -> Any:

@@ -2,12 +2,13 @@
 
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from relevance_gpu.data.exif import position
 from relevance_gpu.data.records import Box, as_label
 from relevance_gpu.errors import InputError
 
@@ -26,6 +27,8 @@ class Mark(NamedTuple):
     """Whether the box is measured in fractions of the picture, and not in pixels."""
     frame: int | None = None
     """The frame of a video, counted from 0."""
+    turn: float = 0
+    """Radians by which the box is still to be turned about its centre, once it is in pixels."""
 
 
 @dataclass
@@ -39,10 +42,11 @@ class Annotated:
     marks: list[Mark] = field(default_factory=list)
     size: tuple[float, float] | None = None
     """The width and height that its boxes were measured in."""
-    frame_rate: float | None = None
     camera: str | None = None
     sequence: str | None = None
     time: str | None = None
+    place: dict[str, float] = field(default_factory=dict)
+    """`latitude` and `longitude`, or nothing."""
 
 
 @contextmanager
@@ -110,6 +114,31 @@ def from_centre(x: float, y: float, width: float, height: float) -> Box:
     return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
+def round_points(values: Sequence[Any]) -> Box:
+    """The upright box round an outline, which is given as x, y, x, y, …"""
+    if not values or len(values) % 2:
+        raise InputError(f"an outline is {shown(values)}. Give x and y for each of its corners.")
+    numbers = [number(value, "a corner of an outline") for value in values]
+    return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
+
+
+def round_turned(box: Box, radians: float) -> Box:
+    """The upright box round `box`, once that is turned about its centre in either direction."""
+    left, top, right, bottom = box
+    width, height = right - left, bottom - top
+    if not radians or min(width, height) <= 0:
+        return box
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    sides = width * cos + height * sin, width * sin + height * cos
+    return from_centre((left + right) / 2, (top + bottom) / 2, *sides)
+
+
+def radians_per_unit(angles: Sequence[float]) -> float:
+    """For a format that has no agreed unit: degrees, if an angle is over 2π or all are whole."""
+    in_degrees = any(abs(a) > 6.3 for a in angles) or all(a.is_integer() for a in angles)
+    return math.pi / 180 if in_degrees else 1
+
+
 def seems_fractional(box: Box) -> bool:
     """Whether a box would be no more than the picture's top left pixel, if it were in pixels."""
     return max(box) <= _OVERHANG and box[2] - box[0] <= 1.01 and box[3] - box[1] <= 1.01
@@ -128,3 +157,9 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
         return None
     size = number(width, "the width"), number(height, "the height")
     return size if min(size) > 0 else None
+
+
+def stated_place(latitude: Any, longitude: Any) -> dict[str, float]:
+    if latitude in (None, "") or longitude in (None, ""):
+        return {}
+    return position(number(latitude, "the latitude"), number(longitude, "the longitude"))

@@ -9,7 +9,7 @@ from relevance_gpu.errors import InputError
 MIN_CLASSIFICATION = 0.5
 """A classifier's best guess names a box if it is at least this sure."""
 
-_USUAL_CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}
+USUAL_CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}
 
 Names = dict[str | None, str | None]
 
@@ -25,8 +25,6 @@ def read_megadetector(document: dict[str, Any], source: str) -> list[Annotated]:
         with entry(where := f"{source}, images[{index}]"):
             name = marks.file_name(of_kind(image, dict, "the entry")["file"], "'file'")
             picture = Annotated(name, where)
-            if image.get("frame_rate"):
-                picture.frame_rate = max(0, number(image["frame_rate"], "'frame_rate'"))
             # There are none where the detector failed.
             detections = of_kind(image.get("detections") or [], list, "'detections'")
         for place, detection in enumerate(detections):
@@ -80,7 +78,7 @@ def _marks(detection: dict[str, Any], categories: Names, species: Names) -> list
         return []
     label = _species(detection, species)
     if label is None and category is not None:
-        label = (categories or _USUAL_CATEGORIES).get(category, category)
+        label = (categories or USUAL_CATEGORIES).get(category, category)
     box = marks.from_corner(*marks.four_numbers(detection["bbox"], "'bbox'"))
     frame = detection.get("frame_number")
     if frame is not None and (frame := int(number(frame, "'frame_number'"))) < 0:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import replace
 
-from relevance_gpu.data.annotations.marks import Annotated, Mark
+from relevance_gpu.data.annotations.marks import Annotated, Mark, round_turned
 from relevance_gpu.data.geometry import Size, turned_size, upright_box
 from relevance_gpu.data.images import open_file
 from relevance_gpu.data.records import Box, Item, Listing, why
@@ -35,6 +35,7 @@ def place(entries: list[Entry], listing: Listing, labelled: bool, fps: float) ->
             group=picture.group or said.camera,
             sequence=picture.sequence or said.sequence,
             time=picture.time or said.time,
+            **said.place,  # type: ignore[arg-type]
         )
         marks = []
         for mark in dict.fromkeys(said.marks):
@@ -44,7 +45,7 @@ def place(entries: list[Entry], listing: Listing, labelled: bool, fps: float) ->
                 marks.append(mark)
         try:
             if is_video(picture.path):
-                placed.items += _in_video(picture, said, marks, labelled, fps)
+                placed.items += _in_video(picture, said, marks, labelled, fps, placed.skipped)
             else:
                 placed.items += _in_still(picture, said, marks, labelled)
         except (InputError, OSError) as error:
@@ -66,33 +67,40 @@ def _in_still(picture: Item, said: Annotated, marks: list[Mark], labelled: bool)
     if not boxed:
         return [_whole(picture, said, marks, labelled)]
     if said.size is None and not any(mark.in_fractions for mark in boxed):
-        return [_boxed(picture, mark, mark.box) for mark in boxed]
+        return [_boxed(picture, m, round_turned(m.box, m.turn)) for m in boxed if m.box]
     with open_file(str(picture.path)) as opened:
         size, orientation = opened.size, opened.orientation
     return [_boxed(picture, mark, _in_pixels(mark, said, size, orientation)) for mark in boxed]
 
 
 def _in_video(
-    file: Item, said: Annotated, marks: list[Mark], labelled: bool, fps: float
+    file: Item,
+    said: Annotated,
+    marks: list[Mark],
+    labelled: bool,
+    fps: float,
+    skipped: list[tuple[str, str]],
 ) -> list[Item]:
     """The frames that have boxes. In a batch, also the usual frames between them."""
     framed = [mark for mark in marks if mark.box and mark.frame is not None]
     if not framed:
         # A box in pixels is a part of the view. A detector's box in an unnamed frame is no use.
-        views = [_boxed(file, m, m.box) for m in marks if m.box and not m.in_fractions]
+        views = [
+            _boxed(file, m, round_turned(m.box, m.turn))
+            for m in marks
+            if m.box and not m.in_fractions
+        ]
         return views or [_whole(file, said, marks, labelled)]
     with Video(str(file.path)) as video:
-        rate, start, size = (
-            video.fps or said.frame_rate,
-            video.recorded_at(),
-            video.frame_at(0).size,
-        )
-    if not rate:
-        raise InputError(f"{said.where}: the video has no frame rate. Give 'frame_rate'.")
+        rate, recording, size = video.fps or fps, video.recording(), video.frame_at(0).size
+        moments = [(mark, video.time_of(mark.frame or 0)) for mark in framed]
     items = [
-        _boxed(frame_item(file, (m.frame or 0) / rate, start), m, _in_pixels(m, said, size, None))
-        for m in framed
+        _boxed(frame_item(file, seconds, recording), mark, _in_pixels(mark, said, size, None))
+        for mark, seconds in moments
+        if seconds is not None
     ]
+    if late := [mark.frame for mark, seconds in moments if seconds is None]:
+        skipped.append((file.id, f"{said.where}: the video ends before frame {late[0]}."))
     if not labelled:
         times = sorted(item.seconds or 0 for item in items)
         reach = 0.5 / min(fps, rate)
@@ -122,11 +130,14 @@ def _in_pixels(mark: Mark, said: Annotated, size: Size, orientation: object) -> 
     assert mark.box is not None
     measured = said.size or size
     unit = (1, 1) if mark.in_fractions else measured
+    box = mark.box
+    if mark.turn:
+        box, unit = round_turned(_scaled(box, unit, measured), mark.turn), measured
     if _same_shape(measured, size):
-        return _scaled(mark.box, unit, size)
+        return _scaled(box, unit, size)
     stored = turned_size(size, orientation)
     if _same_shape(measured, stored):  # the program that drew the boxes ignored the EXIF turn
-        return upright_box(_scaled(mark.box, unit, stored), stored, orientation)
+        return upright_box(_scaled(box, unit, stored), stored, orientation)
     raise InputError(
         f"{said.where}: the boxes are for a picture of {measured[0]:g}×{measured[1]:g}, but this "
         f"one is {size[0]}×{size[1]}. Use the original picture, or correct the entry."
@@ -138,6 +149,6 @@ def _same_shape(stated: tuple[float, float], size: Size) -> bool:
     return abs(stated[0] * size[1] / (stated[1] * size[0]) - 1) <= slack
 
 
-def _scaled(box: Box, old: tuple[float, float], new: Size) -> Box:
+def _scaled(box: Box, old: tuple[float, float], new: tuple[float, float]) -> Box:
     across, down = new[0] / old[0], new[1] / old[1]
     return box[0] * across, box[1] * down, box[2] * across, box[3] * down

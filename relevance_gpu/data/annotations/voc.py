@@ -35,14 +35,29 @@ def read_voc(path: Path, name: str) -> Annotated | None:
 
 
 def _box(thing: ElementTree.Element) -> Box | None:
-    if (upright := thing.find("{*}bndbox")) is not None:
-        left, top, right, bottom = _numbers(upright, "xmin", "ymin", "xmax", "ymax")
-        return left, top, right, bottom
-    if (turned := thing.find("{*}robndbox")) is not None:  # roLabelImg's; the angle is in radians
-        x, y, width, height, angle = _numbers(turned, "cx", "cy", "w", "h", "angle")
-        cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
-        return marks.from_centre(x, y, width * cos + height * sin, width * sin + height * cos)
+    shapes = (thing.find(f"{{*}}{tag}") for tag in ("bndbox", "robndbox", "polygon"))
+    for shape in (shape for shape in shapes if shape is not None and len(shape)):
+        tags = [(part.tag.rpartition("}")[2], part.text or "") for part in shape.iter()]
+        if {"xmin", "xmax"} & dict(tags).keys():
+            left, top, right, bottom = _numbers(shape, "xmin", "ymin", "xmax", "ymax")
+            return marks.round_turned((left, top, right, bottom), _rotation(thing))
+        if "cx" in dict(tags):  # roLabelImg's; the angle is in radians
+            *sides, angle = _numbers(shape, "cx", "cy", "w", "h", "angle")
+            return marks.round_turned(marks.from_centre(*sides), angle)
+        # Corners, as <x1>, <x_left_top> or <pt><x>. Each x comes in the same place as its y.
+        across, down = ([text for tag, text in tags if tag.startswith(axis)] for axis in "xy")
+        if len(across) != len(down) or not across:
+            raise InputError("the box has no <xmin>, <ymin>, <xmax> and <ymax>. Add them.")
+        return marks.round_points([v for point in zip(across, down, strict=True) for v in point])
     return None
+
+
+def _rotation(thing: ElementTree.Element) -> float:
+    """CVAT gives a box as it was before the turn, and the degrees as an attribute."""
+    for attribute in thing.iterfind("{*}attributes/{*}attribute"):
+        if attribute.findtext("{*}name", "").strip() == "rotation":
+            return math.radians(*_numbers(attribute, "value"))
+    return 0
 
 
 def _numbers(box: ElementTree.Element, *tags: str) -> list[float]:
