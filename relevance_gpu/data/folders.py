@@ -9,6 +9,7 @@ from pathlib import Path
 from relevance_gpu.data.exif import facts_in_sidecar
 from relevance_gpu.data.limits import check_count
 from relevance_gpu.data.records import Item, Listing, as_label, path_id, why
+from relevance_gpu.ops.outputs import holds_copies
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,10 @@ def walk(
     ancestors: frozenset[Path],
     skipped: list[tuple[str, str]],
 ) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Yield (relative parts, path) of each file. Links are followed, but not round a loop."""
+    """Yield (relative parts, path) of each file. Links are followed, but not round a loop.
+
+    What this program wrote below the folder is left out, since it is no new footage.
+    """
     real = Path(folder).resolve()
     if real in ancestors:
         return
@@ -73,8 +77,10 @@ def walk(
         below = (*parts, entry.name)
         try:
             if entry.is_dir():
+                if holds_copies(Path(entry.path)):
+                    continue
                 yield from walk(entry.path, below, ancestors | {real}, skipped)
-            else:
+            elif not entry.name.endswith(".examples.jpg"):  # the sheet that `fit` draws
                 yield below, entry.path
         except OSError as error:
             skipped.append((path_id("/".join(below)), why(error)))

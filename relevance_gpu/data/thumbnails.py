@@ -3,14 +3,16 @@
 import base64
 import io
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from typing import Any
 
 from PIL import Image, ImageOps
 
 from relevance_gpu.data.geometry import Size, Window, clipped
-from relevance_gpu.data.images import Picture, open_picture, thumbnail
+from relevance_gpu.data.images import Picture, open_picture
 from relevance_gpu.data.records import Box, Item
 from relevance_gpu.data.sound import SOUND_SUFFIXES
 from relevance_gpu.errors import InputError
@@ -21,6 +23,8 @@ _MARGIN = 1.1
 _LEAST_SIDE = 48  # pixels: a speck is recognised by what is round it
 _MOSAIC = 120_000_000  # pixels: more than any camera's frame
 _LEAST_WINDOW = 2048
+
+Opener = Callable[[Item], AbstractContextManager[Picture]]
 
 
 def is_sound(path: str) -> bool:
@@ -35,7 +39,7 @@ def window_of(box: Box | None, size: Size) -> Window:
     """The part of a picture that is shown round an object: all of it, unless it is a mosaic."""
     if box is None or not is_mosaic(size):
         return clipped(None, size)
-    return clipped(_square_round(box, size, 3, _LEAST_WINDOW), size)
+    return clipped(square_round(box, size, 3, _LEAST_WINDOW), size)
 
 
 def frame_of(picture: Picture, window: Box, size: int) -> Image.Image:
@@ -49,20 +53,22 @@ def webp(picture: Image.Image, quality: int = 70) -> bytes:
     return encoded.getvalue()
 
 
-def crop_of(item: Item, size: int) -> Image.Image:
+def crop_of(item: Item, size: int, opened: Opener = open_picture) -> Image.Image:
     """The thumbnail of an object, with no side longer than `size`."""
-    if item.box is None:
-        return thumbnail(item, size)
-    with open_picture(item) as picture:
-        return _crop(picture, item.box, size)
+    with opened(item) as picture:
+        return _crop(picture, item, size)
 
 
-def data_urls(items: list[Item], size: int = SIZE) -> list[str | None]:
+def data_urls(
+    items: list[Item], size: int = SIZE, opened: Opener = open_picture
+) -> list[str | None]:
     """Each item's thumbnail as a `data:` URL; None where it has no file, or no longer has one."""
-    return [each.get("src") for each in inlined(items, size)]
+    return [each.get("src") for each in inlined(items, size, opened=opened)]
 
 
-def inlined(items: list[Item], size: int = SIZE, framed: int = 0) -> list[dict[str, Any]]:
+def inlined(
+    items: list[Item], size: int = SIZE, framed: int = 0, opened: Opener = open_picture
+) -> list[dict[str, Any]]:
     """Each item's thumbnail, `src`. The first `framed` also get a `frame` and its `window`.
 
     A picture is decoded once, however many of the items are in it.
@@ -71,21 +77,16 @@ def inlined(items: list[Item], size: int = SIZE, framed: int = 0) -> list[dict[s
     pictures = defaultdict(list)
     for place, item in enumerate(items):
         if item.path is not None:
-            pictures[Item("", path=item.path, seconds=item.seconds)].append(place)
+            pictures[replace(item, box=None, label=None)].append(place)
 
     def draw(whole: Item, places: list[int]) -> None:
-        for place in places:
-            if items[place].box is None:
-                found[place]["src"] = _data_url(thumbnail(whole, size))
         boxed = [(place, box) for place in places if (box := items[place].box)]
-        if not boxed:
-            return
-        with open_picture(whole) as picture:
-            for place, box in boxed:
-                found[place]["src"] = _data_url(_crop(picture, box, size))
+        with opened(whole) as picture:
+            for place in places:
+                found[place]["src"] = data_url(_crop(picture, items[place], size))
             firsts = {window_of(box, picture.size): p for p, box in boxed[::-1] if p < framed}
             for window, place in firsts.items():
-                frame = _data_url(frame_of(picture, window, _FRAME))
+                frame = data_url(frame_of(picture, window, _FRAME))
                 found[place] |= {"frame": frame, "window": window}
 
     def attempt(whole: Item) -> None:
@@ -97,8 +98,11 @@ def inlined(items: list[Item], size: int = SIZE, framed: int = 0) -> list[dict[s
     return found
 
 
-def _crop(picture: Picture, box: Box, size: int) -> Image.Image:
-    return _shrunk(picture, _square_round(box, picture.size, _MARGIN, _LEAST_SIDE), size)
+def _crop(picture: Picture, item: Item, size: int) -> Image.Image:
+    if is_sound(item.path or ""):
+        return picture.read().resize((size, size))
+    box = item.box and square_round(item.box, picture.size, _MARGIN, _LEAST_SIDE)
+    return _shrunk(picture, box, size)
 
 
 def _shrunk(picture: Picture, box: Box | None, size: int) -> Image.Image:
@@ -109,7 +113,7 @@ def _shrunk(picture: Picture, box: Box | None, size: int) -> Image.Image:
     return part if max(part.size) <= size else ImageOps.contain(part, (size, size))
 
 
-def _square_round(box: Box, size: Size, margin: float, least: int) -> Box:
+def square_round(box: Box, size: Size, margin: float, least: int) -> Box:
     """A square `margin` times as large as `box`, moved and cut to lie inside the picture."""
     side = max(margin * max(box[2] - box[0], box[3] - box[1]), least)
     width, height = min(side, size[0]), min(side, size[1])
@@ -118,5 +122,5 @@ def _square_round(box: Box, size: Size, margin: float, least: int) -> Box:
     return left, top, left + width, top + height
 
 
-def _data_url(picture: Image.Image) -> str:
+def data_url(picture: Image.Image) -> str:
     return f"data:image/webp;base64,{base64.b64encode(webp(picture)).decode()}"

@@ -1,7 +1,8 @@
 """What a model knows beside its embeddings: how they were made, and where some came from."""
 
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import PurePath
 from typing import Any, Self
 
 from torch import Tensor
@@ -23,11 +24,22 @@ class Example:
     box: Box | None = None
     key: int | None = None
     """For a corrected example, the `key_of` its embedding. It stops counting once it is undone."""
+    content: str | None = None
+
+    @property
+    def short_path(self) -> str | None:
+        """The end of its path, from the source's own folder down. A model stores no more."""
+        if self.path is None:
+            return None
+        path, id_ = PurePath(self.path), PurePath(_short(self.id))
+        return PurePath(*path.parts[path.is_absolute() :][-len(id_.parts) - 1 :]).as_posix()
 
     @property
     def item(self) -> Item:
         """The picture and box that it was cut from."""
-        return Item(self.id, path=self.path, seconds=self.seconds, box=self.box)
+        return Item(
+            self.id, path=self.path, seconds=self.seconds, box=self.box, content=self.content
+        )
 
 
 @dataclass(frozen=True)
@@ -47,9 +59,24 @@ class ModelInfo:
     """The `--objects` that it was fitted with."""
     examples: list[Example] = field(default_factory=list)
     drawn: list[DrawnBox] = field(default_factory=list)
+    earlier_fits: list[str] = field(default_factory=list)
+    """The fingerprints of the models whose answers it took over. Their runs open with it."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def to_json(self, known: Tensor, replaced: Tensor, answered: Tensor) -> dict[str, Any]:
+        """A model is passed on, so it holds no absolute path and nothing that was undone.
+
+        `replaced` are the examples that an undo would bring back, and `answered` are origins.
+        """
+        earlier = {None, *map(key_of, replaced)}
+        examples = [
+            replace(each, id=_short(each.id), path=each.short_path)
+            for each in self.examples
+            if each.row < len(known)
+            and (each.key in earlier or each.key == key_of(known[each.row]))
+        ]
+        told = set(map(tuple, answered.tolist())) if self.drawn else set()
+        drawn = [replace(box, id=_short(box.id)) for box in self.drawn if tuple(box.origin) in told]
+        return asdict(replace(self, examples=examples, drawn=drawn))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -58,7 +85,8 @@ class ModelInfo:
             for each in stored.get("examples") or []
         ]
         drawn = [DrawnBox(**each) for each in stored.get("drawn", [])]
-        return cls(stored.get("encoder"), stored.get("objects", "off"), examples, drawn)
+        way, earlier = stored.get("objects", "off"), stored.get("earlier_fits", [])
+        return cls(stored.get("encoder"), way, examples, drawn, earlier)
 
     def examples_among(self, known: Tensor) -> dict[int, Example]:
         """By row, the examples that still hold. Undoing a class or a correction takes some away."""
@@ -67,6 +95,12 @@ class ModelInfo:
             for each in self.examples
             if each.row < len(known) and each.key in (None, key_of(known[each.row]))
         }
+
+
+def _short(id_: str) -> str:
+    """An id, or the folder and name of one that is an absolute path."""
+    path = PurePath(id_)
+    return PurePath(*path.parts[1:][-2:]).as_posix() if path.is_absolute() else id_
 
 
 def key_of(embedding: Tensor) -> int:

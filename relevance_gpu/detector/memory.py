@@ -229,7 +229,7 @@ class Memory(nn.Module):
             "classes": self.classes,
             "relevant": self.relevant,
             "history": list(self._history),
-            "metadata": self.info.to_json(),
+            "metadata": self.info.to_json(self.known, self.replaced, self.answered_origins),
         }
         return {"tensors": {name: getattr(self, name) for name in _TENSORS}, "fields": fields}
 

@@ -48,7 +48,7 @@ def write_camtrap_dp(findings: Findings, out: Path, options: Options) -> str:
     _require_deployed(records, deployments, survey)
     files = _grouped(records, "file")
     events = visits(found, options.gap, survey.timezone)
-    observations = [*_in_media(files, events, survey), *_of_events(events, survey)]
+    observations = [*_in_media(findings, files, events, survey), *_of_events(events, survey)]
     tables = {
         "deployments": deployments,
         "media": [_medium(frames[0], survey) for frames in files.values()],
@@ -147,9 +147,13 @@ def _media_type(record: Record) -> str:
     return listed if listed.startswith(kind) else f"{kind}/x-{suffix[1:] or 'unknown'}"
 
 
-def _in_media(files: dict[str, list[Record]], events: list[Visit], survey: Survey) -> Iterator[Row]:
+def _in_media(
+    findings: Findings, files: dict[str, list[Record]], events: list[Visit], survey: Survey
+) -> Iterator[Row]:
     """An observation for each find, and one for each file that has none."""
-    boxes = pictures.fractions([r for records in files.values() for r in records if r.finds])
+    boxes = pictures.fractions(
+        findings, [r for records in files.values() for r in records if r.finds]
+    )
     event_of = {
         (record.item.id, find.object): number
         for number, visit in enumerate(events, 1)

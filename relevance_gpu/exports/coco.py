@@ -1,6 +1,5 @@
 """COCO JSON, with the cameras, times and sequences of COCO Camera Traps."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from relevance_gpu.exports import pictures
 from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import new_folder, summary, write_json
+from relevance_gpu.ops.outputs import mark_as_copies
 
 ANNOTATIONS_FILE = "annotations.json"
 
@@ -32,21 +32,23 @@ def write_coco(findings: Findings, out: Path, options: Options) -> str:
     pictures.require_pictures(records)
     if out.suffix.lower() != ".json":
         with new_folder(out) as scratch:
-            images = _images(records, scratch / "images")
+            images = _images(findings, scratch / "images")
             write_json(scratch / ANNOTATIONS_FILE, _document(images))
     elif any(record.item.seconds is not None for record in records):
         with new_folder(folder := out.with_name(f"{out.stem}-images")) as scratch:
-            images = _images(records, scratch)
+            images = _images(findings, scratch)
+            mark_as_copies(scratch)
             write_json(out, _document(images))
         note = f" Some are frames of a video, so the pictures are in {folder}."
     else:
-        images = _images(records, None)
+        images = _images(findings, None)
         write_json(out, _document(images))
     return summary([image.record for image in images], out, len(records) - len(images)) + note
 
 
-def _images(records: Sequence[Record], folder: Path | None) -> list[_Image]:
+def _images(findings: Findings, folder: Path | None) -> list[_Image]:
     """Measure each picture that can still be read, and copy it if a folder is given."""
+    records = findings.found
     stems = pictures.file_stems(records)
 
     def measure(record: Record, picture: Picture) -> _Image:
@@ -57,7 +59,7 @@ def _images(records: Sequence[Record], folder: Path | None) -> list[_Image]:
 
     if folder is not None:
         folder.mkdir(exist_ok=True)
-    images = pictures.with_each(records, measure)
+    images = pictures.with_each(findings, records, measure)
     pictures.require_any(images, records)
     return list(images.values())
 

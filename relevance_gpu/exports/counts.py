@@ -10,8 +10,10 @@ from relevance_gpu.exports.output import remark
 from relevance_gpu.exports.survey import Survey
 from relevance_gpu.names import counted
 from relevance_gpu.ops.files import write_csv
+from relevance_gpu.ops.outputs import table_of
 
 _HEADER = ("camera", "day", "class", "events", "confirmed_events", "pictures")
+COUNTS_SIGNATURE = table_of(",".join(_HEADER))
 
 
 def write_counts(findings: Findings, out: Path, options: Options) -> str:

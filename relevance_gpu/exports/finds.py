@@ -1,7 +1,7 @@
 """What there is to export: the objects that matter, gathered by the picture that they are in."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from relevance_gpu.data.records import Box, Item
-from relevance_gpu.store.run import BOX, StoredRun
+from relevance_gpu.store.decision import read_decision
+from relevance_gpu.store.pictures import Pictures
+from relevance_gpu.store.run import BOX, StoredRun, read_rows
 
 UNKNOWN = "unknown"
 """The class of a find that the model does not know and that nobody has named."""
@@ -83,33 +85,18 @@ class Findings:
     """A run, narrowed to the objects that are to be exported."""
 
     run: StoredRun
-    objects: pa.Table
-    """Rows as in objects.csv, with no marks for spreadsheets."""
-    empty: Collection[str] = ()
-    """The ids of the pictures in which neither the model nor a person saw anything."""
-    skipped: Sequence[tuple[str, str]] = ()
+    decision: pa.Table
+    """See `store.decision`."""
+    pictures: Pictures
     only: str = "relevant"
     group_by: int | None = None
     """The folder level that names the camera, in place of what the run says."""
 
     @classmethod
-    def of(
-        cls,
-        run: StoredRun,
-        pictures: pa.Table,
-        objects: pa.Table,
-        skipped: Sequence[tuple[str, str]],
-    ) -> Self:
-        """Each picture's row of results.csv, and then its other rows of objects.csv.
-
-        A picture whose row a person has deleted from results.csv is left out altogether.
-        """
-        listed = pc.is_in(objects["id"], pictures["id"])
-        others = objects.filter(pc.and_not(listed, pc.is_in(_keys(objects), _keys(pictures))))
-        unnamed = pictures["answer_class"].is_null()
-        empty = pictures["id"].filter(pc.and_not(unnamed, pc.is_in(pictures["id"], objects["id"])))
-        rows = pa.concat_tables([pictures.select(others.column_names), others])
-        return cls(run, rows, set(empty.to_pylist()), skipped)
+    def read(cls, folder: Path) -> Self:
+        decision = read_decision(folder, read_rows(folder))
+        # Read again, since a run that is still growing must hold every picture that was decided.
+        return cls(read_rows(folder), decision, Pictures(folder))
 
     @cached_property
     def found(self) -> list[Record]:
@@ -127,10 +114,16 @@ class Findings:
     @cached_property
     def _finds(self) -> dict[str, list[Find]]:
         finds: dict[str, list[Find]] = {}
-        for batch in self.objects.filter(SELECTIONS[self.only]).to_batches(1 << 14):
+        for batch in self.decision.filter(SELECTIONS[self.only]).to_batches(1 << 14):
             for row in batch.to_pylist():
                 finds.setdefault(row["id"], []).append(_find(row))
         return finds
+
+    @cached_property
+    def _empty(self) -> set[str]:
+        """The ids of the pictures in which neither the model nor a person saw anything."""
+        seen = self.decision.filter(~pc.field("empty") | _YES | pc.field("answer_class").is_valid())
+        return set(self.decision["id"].to_pylist()) - set(seen["id"].to_pylist())
 
     @cached_property
     def _row_of(self) -> dict[str, int]:
@@ -139,7 +132,7 @@ class Findings:
 
     def _record(self, id_: str) -> Record:
         item = replace(self.run.item(self._row_of[id_]), box=None)
-        return Record(item, self._camera(item), self._finds.get(id_, ()), id_ in self.empty)
+        return Record(item, self._camera(item), self._finds.get(id_, ()), id_ in self._empty)
 
     def _camera(self, item: Item) -> str:
         if item.group and self.group_by is None:
@@ -159,10 +152,6 @@ def _source_name(item: Item) -> str:
     if path.name != name.name or len(name.parts) >= len(path.parts):
         return "camera"
     return path.parents[len(name.parts) - 1].name or "camera"
-
-
-def _keys(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["id"], table["object"].cast(pa.string()), " ")
 
 
 def _find(row: dict[str, Any]) -> Find:

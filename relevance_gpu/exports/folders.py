@@ -16,9 +16,7 @@ from relevance_gpu.exports.output import (
     summary,
     write_index,
 )
-from relevance_gpu.exports.saved import read_findings
 from relevance_gpu.names import counted
-from relevance_gpu.store.run import StoredRun
 
 _LONGEST_STEM = 50  # characters, of up to four bytes each
 
@@ -42,7 +40,7 @@ def write_folders(findings: Findings, out: Path, options: Options) -> str:
         return files
 
     with new_folder(out) as scratch:
-        placed = pictures.with_each(records, place)
+        placed = pictures.with_each(findings, records, place)
         pictures.require_any(placed, records)
         written = [record for record in records if record.item.id in placed]
         rows = [
@@ -54,18 +52,20 @@ def write_folders(findings: Findings, out: Path, options: Options) -> str:
     return summary(written, out, len(records) - len(written))
 
 
-def export_alerts(run: StoredRun, folder: Path, target: Path) -> str:
+def export_alerts(folder: Path, target: Path) -> str:
     """Copy the pictures with an alert or a confirmed find to a new folder, and say what was done.
 
     Each file's name starts with its rank. `alerts.csv` has a row for each alert, with its box, and
     `confirmed.csv` one for each other find.
     """
-    if run.rows["path"].null_count == len(run.rows):
+    findings = replace(Findings.read(folder), only="alerts")
+    if findings.run.rows["path"].null_count == len(findings.run.rows):
         raise InputError("This run's source holds no files to copy. See results.csv.")
     with new_folder(target) as scratch:
-        records = replace(read_findings(folder), only="alerts").found
+        records = findings.found
         stems = _ranked_stems(records)
         names = pictures.with_each(
+            findings,
             records,
             lambda r, picture: pictures.copy_original(r, picture, scratch, stems[r.item.id]),
         )

@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
 from relevance_gpu.exports.coco import write_coco
-from relevance_gpu.exports.counts import write_counts
+from relevance_gpu.exports.counts import COUNTS_SIGNATURE, write_counts
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
-from relevance_gpu.exports.geojson import write_geojson
+from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
 from relevance_gpu.exports.megadetector import write_megadetector
 from relevance_gpu.exports.options import Options
-from relevance_gpu.exports.saved import read_findings
 from relevance_gpu.exports.survey import SURVEY_FILE
 from relevance_gpu.exports.yolo import write_yolo
+from relevance_gpu.ops.outputs import Signature, require_own
+from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE
 from relevance_gpu.store.notes import NOTES_FILE
-from relevance_gpu.store.run import RUN_FILE
+from relevance_gpu.store.run import RUN_FILE, SKIPPED_FILE
 from relevance_gpu.store.tables import CLUSTERS_FILE, OBJECTS_FILE, RESULTS_FILE
 
 
@@ -28,20 +29,28 @@ class Format(NamedTuple):
     suffix: str
     """That of the file which it writes; empty for a folder."""
     purpose: str
+    signature: Signature = ""
+    """Tells the file from any other. A folder is never replaced."""
 
 
 FORMATS = {
     "folders": Format(write_folders, "", "pictures in a folder for each class"),
-    "counts": Format(write_counts, ".csv", "independent events by camera, day and class"),
-    "geojson": Format(write_geojson, ".geojson", "a map for QGIS"),
-    "megadetector": Format(write_megadetector, ".json", "for Timelapse and AddaxAI"),
+    "counts": Format(
+        write_counts, ".csv", "independent events by camera, day and class", COUNTS_SIGNATURE
+    ),
+    "geojson": Format(write_geojson, ".geojson", "a map for QGIS", GEOJSON_SIGNATURE),
+    "megadetector": Format(
+        write_megadetector, ".json", "for Timelapse and AddaxAI", '"detector": "relevance-gpu"'
+    ),
     "camtrap-dp": Format(write_camtrap_dp, "", "for GBIF, Agouti and camtrapR"),
-    "coco": Format(write_coco, "", "a COCO data set, to train a detector"),
+    "coco": Format(
+        write_coco, "", "a COCO data set, to train a detector", "Finds of relevance-gpu"
+    ),
     "yolo": Format(write_yolo, "", "a YOLO data set, to train a detector"),
 }
 
 _RUN_FILES = {RUN_FILE, RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE, NOTES_FILE, SURVEY_FILE}
-_RUN_FILES |= {"skipped.csv", "report.html", "run.model"}
+_RUN_FILES |= {DECISION_FILE, WATCHED_FILE, SKIPPED_FILE, "report.html", "run.model"}
 
 
 def export_run(
@@ -53,7 +62,7 @@ def export_run(
     folder's own survey.yaml is used unless `survey` gives another.
     """
     folder = Path(folder).expanduser()
-    return export(read_findings(folder), format, out, folder / SURVEY_FILE, **options)
+    return export(Findings.read(folder), format, out, folder / SURVEY_FILE, **options)
 
 
 def export(
@@ -91,7 +100,9 @@ def _target(out: str | os.PathLike, format: str) -> Path:
     """A format that is one file is given a name, if `out` is a folder."""
     path, suffix = Path(out).expanduser(), FORMATS[format].suffix
     if suffix and (path.is_dir() or os.fspath(out).endswith(("/", os.sep))):
-        return path / f"{format}{suffix}"
+        path = path / f"{format}{suffix}"
     if path.name in _RUN_FILES and (path.parent / RUN_FILE).exists():
         raise InputError(f"{path} is one of the run's own files. Export to another name.")
+    if suffix or path.suffix.lower() == ".json":
+        require_own(path, FORMATS[format].signature, f"an export as {format}")
     return path

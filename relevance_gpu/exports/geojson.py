@@ -13,6 +13,10 @@ from relevance_gpu.exports.output import remark, summary, write_json
 from relevance_gpu.exports.survey import Survey
 from relevance_gpu.store.run import BOX
 
+GEOJSON_SIGNATURE = (
+    r'^{"type": "FeatureCollection", "features": \[(\]|.*?"relevance": .*?"bucket": )'
+)
+
 Position = tuple[Point | None, str | None]
 """Longitude and latitude, and whether they are those of the object, picture or camera."""
 
@@ -23,7 +27,7 @@ def write_geojson(findings: Findings, out: Path, options: Options) -> str:
     features = [
         _feature(record, find, position)
         for record in findings.found
-        for find, position in zip(record.finds, _positions(record, survey), strict=True)
+        for find, position in zip(record.finds, _positions(findings, record, survey), strict=True)
     ]
     unplaced = sum(feature["geometry"] is None for feature in features)
     if features and unplaced == len(features):
@@ -33,7 +37,7 @@ def write_geojson(findings: Findings, out: Path, options: Options) -> str:
     return summary(findings.found, out) + remark(unplaced, "find", "With no position: {}.")
 
 
-def _positions(record: Record, survey: Survey) -> list[Position]:
+def _positions(findings: Findings, record: Record, survey: Survey) -> list[Position]:
     item = record.item
     shared: Position = None, None
     if surveyed := survey.camera(record.camera).position:
@@ -44,7 +48,7 @@ def _positions(record: Record, survey: Survey) -> list[Position]:
     centres = [((left + right) / 2, (top + bottom) / 2) for left, top, right, bottom in boxes]
     own: dict[Any, Position] = {}
     with suppress(InputError):  # the file is gone, and `position` will not say "object"
-        if points := item.path and centres and lonlat(item.path, centres):
+        if points := centres and lonlat(str(findings.pictures.original(item).path), centres):
             own = {box: (point, "object") for box, point in zip(boxes, points, strict=True)}
     return [own.get(find.box, shared) for find in record.finds]
 

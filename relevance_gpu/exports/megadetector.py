@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from relevance_gpu.data.clips import ROUNDING
-from relevance_gpu.data.records import Box
+from relevance_gpu.data.records import Box, Item
 from relevance_gpu.data.video import Video
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports import pictures
@@ -19,7 +19,7 @@ _GONE = "The file could no longer be read when the run was exported."
 
 def write_megadetector(findings: Findings, out: Path, options: Options) -> str:
     """An entry for every file of the run. One with no find has an empty list of detections."""
-    boxes = pictures.fractions(findings.found)
+    boxes = pictures.fractions(findings, findings.found)
     pictures.require_any(boxes, findings.found)
     # The format reserves the category 0 for "empty".
     categories = {label: str(number) for number, label in enumerate(findings.classes, 1)}
@@ -27,8 +27,10 @@ def write_megadetector(findings: Findings, out: Path, options: Options) -> str:
     for record in findings.everything():
         files.setdefault(record.file, []).append(record)
 
-    images = {file_of(id_): _failed(reason) for id_, reason in findings.skipped}
-    images |= {name: _entry(records, boxes, categories) for name, records in files.items()}
+    images = {file_of(id_): _failed(reason) for id_, reason in findings.run.skipped}
+    images |= {
+        name: _entry(findings, records, boxes, categories) for name, records in files.items()
+    }
     written = [record for record in findings.found if "failure" not in images[record.file]]
     # Every detection has passed the run's own threshold, so a viewer should hide none of them.
     lowest = min((_confidence(find) for record in written for find in record.finds), default=0.5)
@@ -49,11 +51,14 @@ def write_megadetector(findings: Findings, out: Path, options: Options) -> str:
 
 
 def _entry(
-    records: list[Record], boxes: dict[str, list[Box]], categories: dict[str, str]
+    findings: Findings,
+    records: list[Record],
+    boxes: dict[str, list[Box]],
+    categories: dict[str, str],
 ) -> dict[str, Any]:
     """One file's entry, from its only picture or from all its frames."""
     first = records[0].item
-    rate = None if first.seconds is None else _frame_rate(first.path)
+    rate = None if first.seconds is None else _frame_rate(findings, records[-1].item)
     if rate == 0 or any(record.finds and record.item.id not in boxes for record in records):
         return _failed(_GONE)
     detections, frames = [], set()
@@ -72,12 +77,10 @@ def _entry(
     return video | {"detections": detections}
 
 
-def _frame_rate(path: str | None) -> float:
+def _frame_rate(findings: Findings, frame: Item) -> float:
     """0 if the video is gone, or does not say."""
-    if path is None:
-        return 0
     try:
-        with Video(path) as video:
+        with Video(str(findings.pictures.original(frame).path)) as video:
             return video.fps
     except InputError:
         return 0

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
@@ -17,8 +18,9 @@ from relevance_gpu.data.sound import SOUND_SUFFIXES
 from relevance_gpu.data.stills import Still
 from relevance_gpu.data.video import Video
 from relevance_gpu.errors import InputError
-from relevance_gpu.exports.finds import Find, Record
+from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.output import Names
+from relevance_gpu.store.pictures import Kept
 
 T = TypeVar("T")
 
@@ -36,13 +38,22 @@ def require_pictures(records: Sequence[Record]) -> None:
         raise InputError("This run holds sounds, which have no boxes. Export it as whole files.")
 
 
-def with_each(records: Sequence[Record], use: Callable[[Record, Picture], T]) -> dict[str, T]:
-    """By id, what `use` makes of each picture that can still be read. Each file is opened once."""
-    made = {}
-    in_order = sorted(
-        records, key=lambda record: (record.item.path or "", record.item.seconds or 0)
-    )
-    for _, of_one_file in groupby(in_order, lambda record: record.item.path):
+def with_each(
+    findings: Findings, records: Sequence[Record], use: Callable[[Record, Picture], T]
+) -> dict[str, T]:
+    """By id, what `use` makes of each picture that can still be read. Each file is opened once.
+
+    Where the original is gone, a copy that the run has kept serves if it has the full size.
+    """
+    made, located = {}, []
+    for record in records:
+        try:
+            located.append(replace(record, item=findings.pictures.original(record.item)))
+        except InputError:
+            if (kept := findings.pictures.kept(record.item)) and kept.is_full_size:
+                made[record.item.id] = use(record, kept)
+    located.sort(key=lambda record: (record.item.path or "", record.item.seconds or 0))
+    for _, of_one_file in groupby(located, lambda record: record.item.path):
         with suppress(InputError), closing(_opened(list(of_one_file))) as pictures:
             for record, picture in pictures:
                 with suppress(InputError):
@@ -54,7 +65,8 @@ def require_any(made: dict[str, T], records: Sequence[Record]) -> None:
     """Refuse where no picture at all could be read, as when a card has been unplugged."""
     if records and not made:
         raise InputError(
-            f"None of the pictures can be read, such as {records[0].item.path}. "
+            f"None of the pictures can be read, such as {records[0].item.path}: they are "
+            "gone, or other pictures have their names.\n"
             "Put them back where they were, or run `triage` on their new place."
         )
 
@@ -71,7 +83,7 @@ def file_stems(records: Iterable[Record]) -> dict[str, str]:
 
 def copy_original(record: Record, picture: Picture, folder: Path, stem: str) -> str:
     """Copy the file unchanged, or save a video's frame. Returns the new name."""
-    if record.item.seconds is not None:
+    if record.item.seconds is not None or isinstance(picture, Kept):
         return save(picture.read(), folder, stem)
     source = Path(str(record.item.path))
     return Path(shutil.copy2(source, folder / f"{stem}{source.suffix}")).name
@@ -109,7 +121,7 @@ def inside(record: Record, size: Size) -> list[tuple[Find, Box]]:
     return boxes
 
 
-def fractions(records: Sequence[Record]) -> dict[str, list[Box]]:
+def fractions(findings: Findings, records: Sequence[Record]) -> dict[str, list[Box]]:
     """By id, each find's left, top, width and height as fractions of its picture.
 
     A picture is missing if it has to be measured and can no longer be read.
@@ -122,7 +134,7 @@ def fractions(records: Sequence[Record]) -> dict[str, list[Box]]:
     whole = {r.item.id: [(0.0, 0.0, 1.0, 1.0)] * len(r.finds) for r in records}
     for record in boxed:
         del whole[record.item.id]
-    return whole | with_each(boxed, measure)
+    return whole | with_each(findings, boxed, measure)
 
 
 def _as_fractions(box: Box, size: Size) -> Box:
@@ -134,8 +146,7 @@ def _as_fractions(box: Box, size: Size) -> Box:
 def _opened(records: list[Record]) -> Generator[tuple[Record, Picture], None, None]:
     """The pictures of one file, which are in the order of their time."""
     first = records[0].item
-    if first.path is None or not Path(first.path).is_file():
-        return
+    assert first.path
     with ExitStack() as files:
         if first.seconds is None:
             picture = files.enter_context(open_picture(first))

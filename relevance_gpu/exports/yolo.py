@@ -32,7 +32,7 @@ def write_yolo(findings: Findings, out: Path, options: Options) -> str:
     with new_folder(out) as scratch:
         for name in ("images", "labels"):
             (scratch / name).mkdir()
-        names = pictures.with_each(records, place)
+        names = pictures.with_each(findings, records, place)
         pictures.require_any(names, records)
         written = [record for record in records if record.item.id in names]
         # With no `path`, Ultralytics starts from this file's folder, so the set can be moved.

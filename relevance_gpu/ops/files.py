@@ -6,8 +6,8 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -28,16 +28,59 @@ def cache_folder() -> Path:
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, and move it onto `path` on success.
-
-    Several of these entered on one `ExitStack` replace nothing until all are written.
-    """
+    """Yield a scratch path with the same suffix, and move it onto `path` on success."""
     path = Path(path)
     with writing(path), scratch_folder(path.parent) as folder:
         yield (scratch := folder / f"file{path.suffix}")
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+
+
+@contextmanager
+def replacing(folder: Path) -> Iterator[Callable[[str], Path]]:
+    """Yield what gives a scratch path for a file's name. All are moved into `folder`, or none.
+
+    Windows lets no file be replaced while a spreadsheet has it open. The files that were replaced
+    before it are then put back. They move in the order that they were asked for.
+    """
+    names: list[str] = []
+    with ExitStack() as stack:
+        with writing(folder):
+            scratch = stack.enter_context(scratch_folder(folder))
+
+        def new(name: str) -> Path:
+            names.append(name)
+            stack.enter_context(writing(folder / name))
+            return scratch / name
+
+        yield new
+        for name in names:
+            with writing(folder / name), (scratch / name).open("rb+") as file:
+                os.fsync(file.fileno())
+        with ExitStack() as undoing:
+            for name in names:
+                target, earlier = folder / name, scratch / f"earlier-{name}"
+                with writing(target):
+                    if target.is_file() and name != names[-1]:
+                        _duplicate(target, earlier)
+                    (scratch / name).replace(target)
+                undoing.callback(_put_back, earlier, target)
+            undoing.pop_all()
+
+
+def _duplicate(path: Path, copy: Path) -> None:
+    try:
+        copy.hardlink_to(path)
+    except OSError:  # a card's file system has no links
+        shutil.copy2(path, copy)
+
+
+def _put_back(earlier: Path, target: Path) -> None:
+    if earlier.exists():
+        earlier.replace(target)
+    else:
+        target.unlink()
 
 
 @contextmanager
@@ -51,7 +94,9 @@ def writing(path: Path) -> Iterator[None]:
         if elsewhere or str(error).startswith("Cannot write"):
             raise
         cause = os.strerror(error.errno) if error.errno else error
-        named = type(error)(f"Cannot write {path}: {cause}. Free some space, or write elsewhere.")
+        denied = isinstance(error, PermissionError)
+        remedy = "Close any program that has it open" if denied else "Free some space"
+        named = type(error)(f"Cannot write {path}: {cause}. {remedy}, or write elsewhere.")
         named.errno = error.errno
         raise named from error
 
@@ -114,6 +159,11 @@ def file_stamp(path: Path) -> tuple[int, int, int] | None:
 def looks_like_formula(text: str) -> bool:
     """Whether a spreadsheet would evaluate this cell."""
     return text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def unmarked(cell: str) -> str:
+    """A cell's text as it was before `write_csv` marked it."""
+    return cell[1:] if cell.startswith("'") and looks_like_formula(cell[1:]) else cell
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

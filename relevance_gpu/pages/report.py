@@ -35,9 +35,10 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
     described = [group for bucket in _BUDGET for group in _top_of(viewer, bucket)]
     images = [image for group in described for image in group["images"]]
     images.sort(key=lambda image: results.entry_of[image["row"]])  # alerts get the frames
-    pictures = inlined([viewer.run.item(image["row"]) for image in images], framed=_FRAMES)
+    items = [viewer.run.item(image["row"]) for image in images]
+    pictures = inlined(items, framed=_FRAMES, opened=viewer.pictures.open)
     for image, picture in zip(images, pictures, strict=True):
-        image |= picture | {"standing": float(viewer.standing[results.entry_of[image["row"]]])}
+        image |= picture | {"standing": float(results.standing[results.entry_of[image["row"]]])}
     matter = set(viewer.detector.relevant)
     examples = sorted(enumerate(viewer.examples), key=lambda e: e[1]["label"] not in matter)
     data = viewer.summary() | {
@@ -82,7 +83,7 @@ def _top_of(viewer: Viewer, bucket: int) -> list[Json]:
 
 def _counts(viewer: Viewer, entries: Entries) -> Json:
     """How many these are, and how many of them are relevant at each of the slider's stops."""
-    values = viewer.standing[entries]
+    values = viewer.results.standing[entries]
     return {"all": len(values), "above": at_or_above(values)}
 
 

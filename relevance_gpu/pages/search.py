@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 from jinja2 import Template
 
-from relevance_gpu.data.records import Item
-from relevance_gpu.data.thumbnails import data_urls
-from relevance_gpu.ops.files import atomic_write, write_csv
+from relevance_gpu.data.records import Item, why
+from relevance_gpu.data.thumbnails import crop_of, data_url, data_urls
+from relevance_gpu.errors import InputError
+from relevance_gpu.ops.files import replacing, write_csv
+from relevance_gpu.ops.outputs import table_of
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import BOX
 from relevance_gpu.store.tables import RESULTS_FILE
 
@@ -17,6 +20,11 @@ PAGE_FILE = "search.html"
 _SHOWN = 300  # bounds the page's size, whatever --top is
 _SIZE = 200
 _FACTS = ("group", "time", "latitude", "longitude", "seconds", "path")
+_HEADER = ("run", "id", "object", "similarity", *BOX, *_FACTS)
+SIGNATURES = {
+    PAGE_FILE: "(?s)default-src 'none'.*<title>Like ",
+    RESULTS_FILE: table_of(",".join(_HEADER)),
+}
 
 
 class Found(NamedTuple):
@@ -33,14 +41,21 @@ def write_search(folder: Path, query: Item | str, found: Sequence[Found], search
     page = Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         words=query if isinstance(query, str) else Path(query.path or query.id).name,
         picture=None if isinstance(query, str) else data_urls([query], _SIZE)[0],
-        hits=list(zip(shown, data_urls([hit.item for hit in shown], _SIZE), strict=True)),
+        hits=list(zip(shown, map(_thumbnail, shown), strict=True)),
         count=len(found),
         searched=searched,
     )
-    with atomic_write(folder / PAGE_FILE) as path:
-        path.write_text(page, "utf-8", errors="backslashreplace")
-        header = ("run", "id", "object", "similarity", *BOX, *_FACTS)
-        write_csv(folder / RESULTS_FILE, header, map(_cells, found))
+    with replacing(folder) as new:
+        new(PAGE_FILE).write_text(page, "utf-8", errors="backslashreplace")
+        write_csv(new(RESULTS_FILE), _HEADER, map(_cells, found))
+
+
+def _thumbnail(hit: Found) -> dict[str, str]:
+    """Its `src`, or else why it is `missing`."""
+    try:
+        return {"src": data_url(crop_of(hit.item, _SIZE, Pictures(Path(hit.run)).open))}
+    except (InputError, OSError) as error:
+        return {"missing": why(error)}
 
 
 def _cells(hit: Found) -> list[object]:

@@ -16,6 +16,7 @@ from relevance_gpu.data.records import Item
 from relevance_gpu.data.thumbnails import is_sound
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.names import counted
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import StoredRun
 
@@ -62,7 +63,7 @@ class Viewer:
     def __init__(
         self, folder: Path, run: StoredRun, detector: RelevanceDetector, results: Results
     ) -> None:
-        self.title = folder.resolve().name
+        self.title, self.pictures = folder.resolve().name, Pictures(folder)
         self.run, self.detector, self.results = run, detector, results
         self.examples = self._known_examples()
 
@@ -72,19 +73,6 @@ class Viewer:
         if self.run.event_size.max() > 1:
             return "event"
         return "object" if self.run.rows["left"].null_count < len(self.run.rows) else "image"
-
-    @cached_property
-    def standing(self) -> np.ndarray:
-        """What a threshold is compared with: each relevance, or 1 or −1 where none has a say.
-
-        Those are what a person has decided, empty pictures, and members of a relevant class.
-        """
-        results = self.results
-        matters = np.isin(results.classes, self.detector.relevant)[results.nearest_class]
-        kept = matters & ~results.unknown & self.detector.settings.keeps_recognised
-        decided = [results.settled, self.run.empty[results.row], kept]
-        values = np.select(decided, [np.where(results.relevant, 1, -1), -1, 1], results.relevance)
-        return values.astype(np.float32)
 
     def summary(self, among: Mask = True) -> Json:
         results = self.results
@@ -98,8 +86,8 @@ class Viewer:
             "unit": self.unit,
             "totals": dict(zip(BUCKETS, totals.tolist(), strict=True)),
             "alerts": int(results.alert.sum()),
-            "skipped": self.run.skipped,
-            "alertsAt": at_or_above(self.standing[could_alert]),
+            "skipped": len(self.run.skipped),
+            "alertsAt": at_or_above(results.standing[could_alert]),
         }
 
     def image(self, entry: int) -> Json:
@@ -159,7 +147,7 @@ class Viewer:
             return np.bincount(numbers, minlength=len(results.classes)).tolist()
 
         examples = tally(detector.known_labels.cpu().numpy())
-        seen = tally(class_of(results)[results.leads & ~results.unknown])
+        seen = tally(results.closest_class[results.leads & ~results.unknown])
         matter = set(detector.relevant)
         listed = [
             {"name": name, "relevant": name in matter, "examples": examples[i], "seen": seen[i]}
@@ -193,8 +181,3 @@ class Viewer:
         centre = normalize(self.run.embeddings[self.results.row[entries]].float()).mean(0)
         best = (known.cpu() @ centre.cpu()).topk(min(_EXAMPLES, len(choices))).indices
         return [choices[i] for i in best]
-
-
-def class_of(results: Results) -> np.ndarray:
-    """Each entry's class: the one that a person named, or else the nearest."""
-    return np.where(results.named, results.answer_class, results.nearest_class)

@@ -22,6 +22,7 @@ from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.examples import described
 from relevance_gpu.pipeline.rows import embed_boxes
 from relevance_gpu.pipeline.sources import Source
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import StoredRun
 
 
@@ -35,11 +36,13 @@ def draw_missed(embedder: Embedder, detector: RelevanceDetector, picture: Item, 
     detector.info.drawn = [*(each for each in detector.info.drawn if each != mark), mark]
 
 
-def redraw_example(embedder: Embedder, detector: RelevanceDetector, row: int, box: Box) -> None:
+def redraw_example(
+    embedder: Embedder, detector: RelevanceDetector, pictures: Pictures, row: int, box: Box
+) -> None:
     """Cut the example in `row` of the known out of its picture again, at `box`."""
     if (example := detector.info.examples_among(detector.known).get(row)) is None:
         raise InputError(f"The model does not keep the picture of example {row}.")
-    drawn = _embedded(embedder, detector, example.item, box)
+    drawn = _embedded(embedder, detector, pictures.original(example.item), box)
     detector.correct_example(row, drawn.embeddings[0])
     corrected = replace(described([row], drawn.items)[0], key=key_of(detector.known[row]))
     detector.info.examples = [*detector.info.examples, corrected]
@@ -57,7 +60,7 @@ def with_drawn(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
             left, top, right, bottom = map(float, mark.origin[1:])
             item = replace(run.item(rows[0]), box=(left, top, right, bottom), content=mark.content)
             item = replace(item, label=None, empty=False)
-            run = run.with_row(item, drawn.points[0], int(run.picture[rows[0]]))
+            run = run.with_rows([item], drawn.points, [int(run.picture[rows[0]])])
     return run
 
 

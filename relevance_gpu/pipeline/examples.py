@@ -1,22 +1,28 @@
 """Choosing the known pictures that a model carries."""
 
+import json
 from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from relevance_gpu.data.images import open_picture
 from relevance_gpu.data.records import Item, Objects
-from relevance_gpu.data.thumbnails import data_urls
+from relevance_gpu.data.thumbnails import Opener, data_urls
 from relevance_gpu.detector.info import Example
+from relevance_gpu.ops.files import atomic_write, cache_folder
 
 _IN_ALL = 480
 _PER_CLASS = (2, 16)
 _CANDIDATES = 256
 _SIZE = 112
+_PLACES_FILE, _PLACES = "example-places.json", 200
 
 
-def choose_examples(known: Objects) -> list[Example]:
+def choose_examples(known: Objects, opened: Opener = open_picture) -> list[Example]:
     """A few images that cover each class."""
     classes: dict[str | None, list[int]] = defaultdict(list)
     for row, item in enumerate(known.items):
@@ -27,15 +33,39 @@ def choose_examples(known: Objects) -> list[Example]:
     for members in classes.values():
         candidates = members[:: -(-len(members) // _CANDIDATES)]
         rows += [candidates[i] for i in _cover(known.looks[candidates], count)]
-    return described(rows, [known.items[row] for row in rows])
+    return described(rows, [known.items[row] for row in rows], opened)
 
 
-def described(rows: list[int], items: list[Item]) -> list[Example]:
+def described(rows: list[int], items: list[Item], opened: Opener = open_picture) -> list[Example]:
     """The examples in these rows of the known, with their thumbnails."""
     return [
-        Example(row, src, item.id, item.path, item.seconds, item.box)
-        for row, item, src in zip(rows, items, data_urls(items, _SIZE), strict=True)
+        Example(row, src, item.id, item.path, item.seconds, item.box, content=item.content)
+        for row, item, src in zip(rows, items, data_urls(items, _SIZE, opened), strict=True)
     ]
+
+
+def row_showing(example: Example, others: list[Example]) -> int | None:
+    """The row of the one of `others` that was cut from the same picture as `example`."""
+    same = [e.row for e in others if (e.id, e.seconds) == (example.id, example.seconds)]
+    return same[0] if len(same) == 1 else None
+
+
+def remember_places(examples: list[Example]) -> None:
+    """Note on this machine where the examples are, since the model itself does not say."""
+    paths = ((Path(each.path), each.short_path) for each in examples if each.path)
+    new = {p.parents[short.count("/")] for p, short in paths if short and p.is_absolute()}
+    if new - set(places := example_places()):
+        with suppress(OSError), atomic_write(cache_folder() / _PLACES_FILE) as scratch:
+            listed = [*new, *(place for place in places if place not in new)]
+            scratch.write_text(json.dumps([str(place) for place in listed[:_PLACES]]))
+
+
+def example_places() -> list[Path]:
+    """The folders that held the examples of this machine's latest models."""
+    try:
+        return [*map(Path, json.loads((cache_folder() / _PLACES_FILE).read_text()))]
+    except (OSError, ValueError):
+        return []
 
 
 def _cover(points: Tensor, count: int) -> list[int]:

@@ -1,7 +1,5 @@
 """Saving a detector without losing what a person has answered in the file that it replaces."""
 
-import logging
-from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,8 +7,9 @@ from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import file_stamp
-
-log = logging.getLogger(__name__)
+from relevance_gpu.ops.outputs import require_own
+from relevance_gpu.pipeline.examples import remember_places
+from relevance_gpu.pipeline.refitting import set_aside
 
 
 class ModelFiles:
@@ -59,22 +58,15 @@ class ModelFiles:
 
     def save(self, path: Path, own_copy: bool = False) -> None:
         """A run's `own_copy` is never `current`, so that no other run comes to depend on it."""
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give a file name, such as vehicles.model.")
+        require_room_for_model(path)
+        remember_places(self.detector.info.examples)
         if not self.is_untouched(path):
-            _keep_answers(path)
+            set_aside(path)
         self.detector.save(path)
         self._files[path.resolve()] = file_stamp(path), None if own_copy else self.state
 
 
-def _keep_answers(path: Path) -> None:
-    """A model can be fitted again, but what a person has answered in it cannot."""
-    try:
-        earlier = RelevanceDetector.load(path)
-    except InputError:
-        return
-    if earlier.additions:
-        copies = (path.with_name(f"{path.name}.answered-{number}") for number in count(1))
-        copy = next(copy for copy in copies if not copy.exists())
-        earlier.save(copy)
-        log.warning("The earlier model had answers of its own. It is kept as %s", copy)
+def require_room_for_model(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name, such as vehicles.model.")
+    require_own(path, "relevance-gpu model", "a model")

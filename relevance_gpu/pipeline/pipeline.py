@@ -13,9 +13,9 @@ from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names
 from relevance_gpu.ops.tensors import full_precision
+from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.cameras import without_backgrounds
 from relevance_gpu.pipeline.doubts import doubts_about
-from relevance_gpu.pipeline.drawing import with_drawn
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.events import find_events
 from relevance_gpu.pipeline.examples import choose_examples
@@ -208,7 +208,7 @@ class RelevancePipeline:
         batch = _foreground(batch, pictures)  # after the events, which compare whole views
         batch = batch.with_setting(detector.settings.views > 1)
         log.info("Detector: %s.", detector.describe())
-        stored = with_drawn(StoredRun.of(batch, events, cut), detector)
+        stored = with_answered(StoredRun.of(batch, events, cut), detector)
         return Run(stored, self.model, batch.skipped, pictures.scratch)
 
     def watch(

@@ -4,6 +4,7 @@ import numpy as np
 
 from relevance_gpu.buckets import OOD_R, bucket_of
 from relevance_gpu.detector import Prepared, RelevanceDetector, Triage
+from relevance_gpu.pipeline.answered import classes_of_events, through_events
 from relevance_gpu.store.results import NO, UNANSWERED, YES, Results
 from relevance_gpu.store.run import StoredRun
 
@@ -21,16 +22,17 @@ def rank(
     No threshold or budget makes a recognised member of a relevant class irrelevant.
     An empty picture is known and irrelevant, of no class, unless a person has said otherwise.
     """
-    answer = detector.answers(batch).cpu().numpy()
+    answer = through_events(run, detector.answers(batch).cpu().numpy())
     named = detector.named_classes(batch).cpu().numpy()
     empty = run.empty & (answer != YES) & (named < 0)
-    relevance = np.where(empty, 0, triage.relevance.cpu().numpy())
+    relevance = np.where(empty | (answer == NO), 0, triage.relevance.cpu().numpy())
     # The answers of one event tie, and the object that was shown was told last.
     recency = 1e-12 * (1 + detector.last_answer(batch).cpu().numpy())
     rows = np.argsort(-(relevance + recency), kind="stable")
     relevance, picture, event = relevance[rows], run.picture[rows], run.event[rows]
+    followed = classes_of_events(run, named)[rows]
     answer, named, empty = answer[rows], named[rows], empty[rows]
-    unknown = triage.unknown.cpu().numpy()[rows] & (named < 0) & ~empty
+    unknown = triage.unknown.cpu().numpy()[rows] & (followed < 0) & ~empty
     promised = threshold is None and run.options.get("false_alarm_rate") is not None
     if run.views > 1 and not promised:
         # A followed object is one thing, so a few odd frames do not make it new.
@@ -38,7 +40,7 @@ def rank(
         unknown &= (3 * np.bincount(track, unknown) > np.bincount(track))[track]
 
     # The tiles of a picture share its event, and only the best of them speaks for it.
-    speaks = _firsts(picture.astype(np.int64) << 32 | event)
+    speaks = _firsts(run.picture_and_event[rows])
     leads = np.zeros_like(speaks)
     leads[speaks] = _firsts(2 * event[speaks].astype(np.int64) + unknown[speaks])
 
@@ -53,10 +55,15 @@ def rank(
         threshold, relevant = triage.threshold, triage.relevant.cpu().numpy()[rows]
     classes = [*triage.classes, ""]
     matters, nearest = np.isin(classes, detector.relevant), triage.class_index.cpu().numpy()[rows]
+    nearest = np.where((named < 0) & (followed >= 0), followed, nearest)
     if detector.settings.keeps_recognised and not promised:
         relevant |= matters[nearest] & ~unknown
-    relevant = np.where(named < 0, relevant, matters[named])
+    relevant = np.where(followed < 0, relevant, matters[followed])
     relevant = np.where(answer == UNANSWERED, relevant & ~empty, answer == YES)
+
+    settled = (answer != UNANSWERED) | (followed >= 0)
+    kept = matters[nearest] & ~unknown & detector.settings.keeps_recognised
+    standing = np.select([settled, empty, kept], [np.where(relevant, 1, -1), -1, 1], relevance)
 
     bucket = bucket_of(unknown, relevant).astype(np.int8)
     alert = leads & ((bucket == OOD_R) | ((answer == YES) & (named < 0)))
@@ -79,6 +86,7 @@ def rank(
         best=best[order],
         leads=leads[order],
         alert=alert[order],
+        standing=standing[order].astype(np.float32),
         classes=classes,
         threshold=threshold,
     )

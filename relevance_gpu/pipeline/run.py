@@ -24,6 +24,8 @@ from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.pipeline.saving import save_run
 from relevance_gpu.scorers.settings import require_count
+from relevance_gpu.store.decision import decision_of
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import UNANSWERED, YES, Results
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.store.tables import Tables, clusters_table
@@ -48,6 +50,7 @@ class Run:
         self.stored, self.model, self._scratch = stored, model, scratch
         self.skipped = list(skipped)
         """The id of each file that could not be read, and the reason."""
+        self.originals = Pictures(None)
         self.threshold = threshold
         """If set, it replaces the cut that `triage` was given."""
         self._prepared = self.detector.prepare(stored.embeddings, stored.origins)
@@ -123,14 +126,14 @@ class Run:
         """Write the files of `relevance-gpu triage`, which `relevance-gpu review` opens."""
         scratch = [Path(each.name) for each in self._scratch]
         target = Path(folder).expanduser()
-        save_run(target, self.stored, self.model, self.results, self.skipped, scratch)
+        save_run(target, self.stored, self.model, self.results, scratch)
 
     def export(self, format: str, out: str | os.PathLike, **options: Any) -> str:
         """Write the finds as `relevance-gpu export` does, and say what was written.
 
         The options are that command's flags: `only`, `gap`, `crops`, `group_by` and `survey`.
         """
-        findings = Findings.of(self.stored, self.pictures, self.objects, self.skipped)
+        findings = Findings(self.stored, decision_of(self.stored, self.results), self.originals)
         return export(findings, format, out, **options)
 
     def suggest_rows(self, count: int) -> np.ndarray:
@@ -191,7 +194,9 @@ class Run:
             raise InputError("None of those can be named so: they have the opposite answer.")
         points, first = self.stored.embeddings[rows], len(detector.known)
         items = [replace(self.stored.item(row), label=name) for row in rows[:_EXAMPLES_FROM]]
-        examples = choose_examples(Objects(self.stored.looks[rows[: len(items)]], items))
+        examples = choose_examples(
+            Objects(self.stored.looks[rows[: len(items)]], items), self.originals.open
+        )
         detector.add_class(name, points, relevant, self.stored.origins[rows])
         detector.info.examples = [
             *(e for e in detector.info.examples if e.row < first),

@@ -2,25 +2,49 @@
 
 import secrets
 import shutil
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
-from relevance_gpu.ops.files import atomic_write, write_csv
+from relevance_gpu.ops.files import replacing, write_csv
+from relevance_gpu.ops.outputs import mark_as_copies, require_own_files, table_of
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.report import REPORT_FILE, write_report
 from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline.model_files import ModelFiles
+from relevance_gpu.store.decision import DECISION_FILE, decision_of, write_decision
+from relevance_gpu.store.ledger import LEDGER_FILE
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
-from relevance_gpu.store.run import RUN_FILE, StoredRun
-from relevance_gpu.store.tables import Tables
+from relevance_gpu.store.run import RUN_FILE, SKIPPED_FILE, StoredRun
+from relevance_gpu.store.tables import SIGNATURES, Tables
 
 MODEL_FILE = "run.model"
 PICTURES_FOLDER = "pictures"
+
+_KEPT_FINDS = 2000
+_SIGNATURES = SIGNATURES | {
+    RUN_FILE: "",  # a damaged one is ours too
+    SKIPPED_FILE: table_of("id,reason"),
+    REPORT_FILE: "<title>relevance-gpu</title>",
+}
+
+
+def require_room(folder: Path, watching: bool = False) -> None:
+    """Refuse a folder in which a run would replace anything but an earlier run of its kind."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder.")
+    watched = (folder / LEDGER_FILE).exists()
+    if watched and not watching:
+        raise InputError(f"{folder} holds the run of a watch. Give another --out.")
+    if watching and not watched and any((folder / name).exists() for name in _SIGNATURES):
+        raise InputError(f"{folder} holds files that `watch` did not make. Give another --out.")
+    require_own_files(folder, _SIGNATURES, "watch" if watching else "triage")
 
 
 def save_run(
@@ -28,7 +52,6 @@ def save_run(
     run: StoredRun,
     model: ModelFiles,
     results: Results,
-    skipped: Sequence[tuple[str, str]],
     scratch: Sequence[Path],
 ) -> None:
     """Write a run, and replace none of an earlier one's files until all are written.
@@ -39,38 +62,43 @@ def save_run(
         model: A review saves its answers in the model's file. If no file holds the model as it
             is now, the run gets a copy of its own.
         results: The ranking.
-        skipped: The files that could not be read, and why.
         scratch: Folders of pictures that came from memory. They are copied into the run.
     """
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder.")
+    require_room(folder)
     detector, existing = model.detector, model.current()
     for source in filter(lambda source: any(source.iterdir()), scratch):
         target = folder.resolve() / PICTURES_FOLDER / secrets.token_hex(4)
         run = run.with_files_moved(source, shutil.copytree(source, target))
+        mark_as_copies(target)
     run = run.bound_to(existing or folder / MODEL_FILE, fingerprint(detector), folder)
     run = replace(run, encoder=detector.info.encoder)
-    with ExitStack() as files:
-        write_run(files, folder, run, detector, results, skipped)
+    with replacing(folder) as new:
+        write_run(new, folder, run, detector, results)
         if existing is None:
             model.save(folder / MODEL_FILE, own_copy=True)
+    Pictures(folder).drop_all_but(run.rows["content"].unique().to_pylist())
 
 
 def write_run(
-    files: ExitStack,
+    new: Callable[[str], Path],
     folder: Path,
     run: StoredRun,
     detector: RelevanceDetector,
     results: Results,
-    skipped: Sequence[tuple[str, str]],
 ) -> None:
-    """Write all but the model. The files replace the earlier ones when `files` closes."""
-
-    def new(name: str) -> Path:
-        return files.enter_context(atomic_write(folder / name))
-
-    run.write(new(RUN_FILE))
+    """Write all but the model, each file to the path that `new` gives for its name."""
+    keep_finds(folder, run, results)
     Tables(run, for_spreadsheets=True).write(new, results)
+    write_csv(new(SKIPPED_FILE), ("id", "reason"), run.skipped)
     viewer = Viewer(folder, run, detector, results)
     write_report(new(REPORT_FILE), viewer, Map(run, detector, results))
-    write_csv(new("skipped.csv"), ("id", "reason"), skipped)
+    write_decision(new(DECISION_FILE), run, decision_of(run, results))
+    run.write(new(RUN_FILE))
+
+
+def keep_finds(folder: Path, run: StoredRun, results: Results) -> None:
+    """Keep copies of the best finds: first one for each event, and then the other stills."""
+    is_still = run.rows["seconds"].is_null().to_numpy()[results.row]
+    parts = results.leads, ~results.leads & is_still
+    rows = np.concatenate([results.row[results.relevant & part] for part in parts])
+    Pictures(folder).keep(map(run.item, rows[:_KEPT_FINDS]))

@@ -78,7 +78,7 @@ def _export(session: Session) -> str:
     session.catch_up()
     folder, format = session.folder, request.is_json and _field("format", str, NoneType)
     if not format:
-        return export_alerts(session.stored, folder, _unused(folder, "alerts"))
+        return export_alerts(folder, _unused(folder, "alerts"))
     require_among([format], FORMATS, "format")
     out = _unused(folder, format, FORMATS[format].suffix)
     return export_run(folder, format, out, only=_field("only", str), crops=_field("crops", bool))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from relevance_gpu.pages.places import Places
-from relevance_gpu.pages.view import Mask, class_of
+from relevance_gpu.pages.view import Mask
 from relevance_gpu.store.results import Results
 
 
@@ -26,7 +26,7 @@ class Filter:
             day = np.datetime64(self.day if self.day in places.days else "NaT")
             among &= places.day[results.row] == day
         if self.label:
-            among &= class_of(results) == _place(self.label, results.classes)
+            among &= results.closest_class == _place(self.label, results.classes)
         return among
 
 

@@ -1,26 +1,34 @@
 """The model that a run records, held by one review at a time and saved after every change."""
 
+import logging
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline.pipeline import RelevancePipeline
+from relevance_gpu.pipeline.refitting import models_set_aside
+from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.run import StoredRun
 
+log = logging.getLogger(__name__)
 
-class ModelFile:
+
+class LockedModel:
     """Finds, locks and loads the model of `run`, or the one at `moved_to`."""
 
-    def __init__(self, run: StoredRun, folder: Path, moved_to: Path | None) -> None:
+    def __init__(
+        self, run: StoredRun, folder: Path, moved_to: Path | None, gpus: int | None = None
+    ) -> None:
         places = [moved_to] if moved_to else [folder / path for path in run.model_paths]
         found = [place.resolve() for place in places if place.is_file()]
         if not found:
             raise InputError(
                 f"The model {places[-1]} is not there. Give its place with --detector."
             )
-        self.path, self._fingerprint = found[0], run.fingerprint
+        self.path = _with_the_answers(found[0], run, folder)
         # The system lets go of this lock when the process ends, however it ends.
         self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
         try:
@@ -30,18 +38,10 @@ class ModelFile:
                 f"Another review is using {self.path}. Finish that one first."
             ) from None
         try:
-            self._load()
+            self.pipeline = RelevancePipeline.load(self.path, gpus=gpus)
         except BaseException:
             self.close()
             raise
-
-    def _load(self) -> None:
-        self.pipeline = RelevancePipeline.load(self.path)
-        if fingerprint(self.pipeline.detector) != self._fingerprint:
-            raise InputError(
-                f"{self.path} is not the model that made this run; it may have been fitted again. "
-                "Run `triage` again, or give the earlier model with --detector."
-            )
 
     def save(self) -> None:
         """Write the model, unless the file already holds it as it is."""
@@ -58,3 +58,33 @@ class ModelFile:
 
     def close(self) -> None:
         self._lock.release()
+
+
+def _with_the_answers(path: Path, run: StoredRun, folder: Path) -> Path:
+    """`path`, unless a later fit has set the run's model aside and lacks its answers."""
+    model = RelevanceDetector.load(path)
+    serves, asides = _serves(model, run), models_set_aside(path)
+    if serves and (model.additions or not asides or not _was_answered(run, folder)):
+        return path
+    for aside in asides:
+        if _serves(RelevanceDetector.load(aside), run):
+            log.warning("%s was fitted again, so this run's answers are in %s.", path, aside)
+            return aside
+    if serves:
+        return path
+    raise InputError(
+        f"{path} is not the model that made this run; it may have been fitted again. "
+        "Run `triage` again, or give the earlier model with --detector."
+    )
+
+
+def _serves(model: RelevanceDetector, run: StoredRun) -> bool:
+    return run.fingerprint in (fingerprint(model), *model.info.earlier_fits)
+
+
+def _was_answered(run: StoredRun, folder: Path) -> bool:
+    try:
+        decision = read_decision(folder, run)
+    except InputError:
+        return True
+    return any(decision[name].null_count < len(decision) for name in ("answer", "answer_class"))

@@ -8,7 +8,6 @@ a secret token. Files are asked for by row number, so no request ever names a pa
 import logging
 import secrets
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import fields
 from importlib.resources import files
 from pathlib import Path
@@ -19,7 +18,7 @@ from waitress import create_server
 from werkzeug.exceptions import HTTPException
 
 from relevance_gpu.buckets import BUCKETS
-from relevance_gpu.data.records import Item
+from relevance_gpu.data.records import Item, why
 from relevance_gpu.errors import InputError
 from relevance_gpu.pages.document import render
 from relevance_gpu.pages.view import Json, facts
@@ -30,6 +29,7 @@ from relevance_gpu.review.session import Session
 from relevance_gpu.review.similar import Similar, Wanted
 from relevance_gpu.review.surroundings import surroundings
 from relevance_gpu.review.tabs import TABS, Query, Tabs
+from relevance_gpu.store.pictures import Pictures
 
 _SCRIPTS = ("server", "holding", "answers", "forms", "lists", "review")
 _HEADERS = {
@@ -60,7 +60,13 @@ def create_app(
                 return (detector.info.examples_among(detector.known).get(row) or abort(404)).item
         return session.stored.item(row) if row < len(session.stored.rows) else abort(404)
 
-    app.register_blueprint(media_routes(item_at), url_prefix=f"/{token}")
+    def pictures() -> Pictures:
+        if (run := request.args.get("of", 0, int)) > 0:
+            with lock:
+                return tabs.similar.pictures(run)
+        return session.example_pictures if "of" in request.args else session.viewer.pictures
+
+    app.register_blueprint(media_routes(item_at, pictures), url_prefix=f"/{token}")
 
     @app.get(f"/{token}/")
     def page() -> str:
@@ -78,13 +84,16 @@ def create_app(
 
     @app.get(f"/{token}/object/<int:row>")
     def enlarged(row: int) -> Json:
-        item, window = item_at(row), None
-        with suppress(InputError, OSError):  # it can be answered though its file is gone
-            window = shown_window(item)
+        item, window, missing = item_at(row), None, None
+        try:
+            window = shown_window(item, pictures())
+        except (InputError, OSError) as error:  # it can be answered though its file is gone
+            missing = why(error)
+        about = {"window": window, "missing": missing}
         if "of" in request.args:
-            return {"window": window, "image": facts(item)}
+            return about | {"image": facts(item)}
         with lock:
-            return {"window": window} | surroundings(session.viewer, row, window)
+            return about | surroundings(session.viewer, row, window)
 
     @app.get(f"/{token}/news")
     def news() -> Json:

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,27 @@ import numpy as np
 from relevance_gpu.data.records import Box
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
-from relevance_gpu.ops.files import atomic_write, file_stamp
+from relevance_gpu.ops.files import atomic_write, file_stamp, replacing
+from relevance_gpu.ops.outputs import require_own_files
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.report import REPORT_FILE, is_stale, mark_stale, write_report
 from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline.drawing import draw_missed, redraw_example, with_drawn
+from relevance_gpu.pipeline.examples import example_places
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.run import Run
+from relevance_gpu.pipeline.saving import keep_finds
 from relevance_gpu.review.audit import Audit
 from relevance_gpu.review.changes import Change, last_change
 from relevance_gpu.review.filters import Filter
-from relevance_gpu.review.model import ModelFile
+from relevance_gpu.review.model import LockedModel
+from relevance_gpu.store.decision import DECISION_FILE, decision_of, write_decision
 from relevance_gpu.store.notes import NOTES_FILE, Notes
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import RUN_FILE, StoredRun, run_name
-from relevance_gpu.store.tables import RESULTS_FILE, Tables
+from relevance_gpu.store.tables import RESULTS_FILE, SIGNATURES, Tables
 
 _RANKINGS_KEPT = 8
 
@@ -36,11 +42,14 @@ log = logging.getLogger(__name__)
 class Session:
     """A run with its model. Each change returns a sentence for the operator. Not thread-safe."""
 
-    def __init__(self, folder: Path, model: Path | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, folder: Path, model: Path | None = None, seed: int = 0, gpus: int | None = None
+    ) -> None:
         self.folder, self.seed = folder, seed
         self._read()
+        require_own_files(folder, SIGNATURES, "triage")
         self._notes = self._saved_notes = Notes.read(folder, self.saved)
-        self.model = ModelFile(self.saved, folder, model)
+        self.model = LockedModel(self.saved, folder, model, gpus)
         try:
             self.revision = -1
             self._shown: dict[int, Results] = {}
@@ -70,6 +79,10 @@ class Session:
     @property
     def audit(self) -> Audit | None:
         return Audit(**self._notes.audit) if self._notes.audit else None
+
+    @cached_property
+    def example_pictures(self) -> Pictures:
+        return Pictures(self.folder, [self.model.path.parent, *example_places()])
 
     def keep_ranking(self) -> int:
         """Keep the present ranking, which a page is about to show, and return its revision."""
@@ -109,7 +122,7 @@ class Session:
 
     def draw(self, row: int, box: Box) -> str:
         """Add a relevant object that was missed in the picture of `row`."""
-        picture, count = self.stored.item(row), len(self.stored.rows)
+        picture, count = self.viewer.pictures.original(self.stored.item(row)), len(self.stored.rows)
         with self._changing():
             draw_missed(self.model.pipeline.embedder, self.run.detector, picture, box)
         what = "a new object" if len(self.stored.rows) > count else "the object at that box"
@@ -118,7 +131,9 @@ class Session:
     def redraw(self, example: int, box: Box) -> str:
         """Correct the crop of the example in that row of the known."""
         with self._changing():
-            redraw_example(self.model.pipeline.embedder, self.run.detector, example, box)
+            redraw_example(
+                self.model.pipeline.embedder, self.run.detector, self.example_pictures, example, box
+            )
         return "Saved: the example has its new crop."
 
     def set_relevant(self, name: str, relevant: bool) -> str:
@@ -168,6 +183,7 @@ class Session:
                 self.catch_up()
             if file_stamp(self.folder / RUN_FILE) == self._run_stamp and is_stale(self.folder):
                 log.info("Writing %s again.", self.folder / REPORT_FILE)
+                keep_finds(self.folder, self.stored, self.results)
                 with atomic_write(self.folder / REPORT_FILE) as path:
                     write_report(path, self.viewer, self.map)
         finally:
@@ -181,6 +197,7 @@ class Session:
         """Rank another set of rows. Its clusters are new, so no earlier ranking still counts."""
         stored = stored or with_drawn(self.saved, self.model.pipeline.detector)
         self.run = Run(stored, self.model.pipeline.model, threshold=self._notes.threshold)
+        self.run.originals = Pictures(self.folder)
         self.places, self._tables = Places(stored), Tables(stored, for_spreadsheets=True)
         self.map = Map(stored, self.run.detector, self.results)
         self._shown.clear()
@@ -233,15 +250,12 @@ class Session:
     def _write(self) -> None:
         """The model holds the answers, so it is saved first. But the rest is made ready before."""
         self._require_same_run()
-        with ExitStack() as files:
-
-            def new(name: str) -> Path:
-                return files.enter_context(atomic_write(self.folder / name))
-
+        with replacing(self.folder) as new:
             if self._notes != self._saved_notes:
                 self._notes.write(new(NOTES_FILE), self.stored)
             if not self.behind:  # or the rows that the watch has added would be lost
                 self._tables.write(new, self.results)
+            write_decision(new(DECISION_FILE), self.stored, decision_of(self.stored, self.results))
             self.model.save()
         self._saved_notes = self._notes
 

@@ -12,6 +12,7 @@ from relevance_gpu.errors import InputError
 from relevance_gpu.pages.view import Json, facts
 from relevance_gpu.pipeline.search import Hit, Search
 from relevance_gpu.review.session import Session
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import RUN_FILE
 
 _SHOWN = 60
@@ -69,6 +70,9 @@ class Similar:
 
     def item(self, run: int, row: int) -> Item:
         return self._everywhere.item(run, row)
+
+    def pictures(self, run: int) -> Pictures:
+        return Pictures(self._everywhere.folders[run])
 
     def _image(self, run: int, row: int) -> Json:
         if run:

@@ -33,6 +33,8 @@ class Results:
     """Whether it is the best unknown object of its event, or the best known one."""
     alert: np.ndarray
     """Whether it leads, and is either new and relevant or answered yes."""
+    standing: np.ndarray
+    """What another threshold would be compared with: the relevance, or 1 or −1 if none matters."""
     classes: list[str]
     """The model's classes, then the empty name for none."""
     threshold: float
@@ -67,6 +69,11 @@ class Results:
     def settled(self) -> np.ndarray:
         """Whether a person has answered or named it. No threshold then moves it."""
         return (self.answer != UNANSWERED) | self.named
+
+    @cached_property
+    def closest_class(self) -> np.ndarray:
+        """The class that a person named, or else the nearest."""
+        return np.where(self.named, self.answer_class, self.nearest_class)
 
     @property
     def counts(self) -> dict[str, int]:

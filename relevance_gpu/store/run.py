@@ -1,5 +1,6 @@
 """What a triage run keeps for its review: one Arrow file of rows, embeddings and settings."""
 
+import csv
 import json
 import os
 import secrets
@@ -17,11 +18,13 @@ from torch import Tensor
 
 from relevance_gpu.data.records import Item, Objects, split_views
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.files import unmarked
 from relevance_gpu.store.growing import open_batches, read_table
 
 RUN_FILE = "run.arrow"
-FORMAT = 2
-"""Format 1 lacks some columns, which are read as empty."""
+SKIPPED_FILE = "skipped.csv"
+FORMAT = 3
+"""Format 1 lacks some columns, which are read as empty. Before 3, `skipped` was only a count."""
 _ROWS_AT_ONCE = 1 << 16
 
 # An `Item`, field by field. A path is bytes, since a file's name need not be valid text.
@@ -39,8 +42,8 @@ class StoredRun:
     """Each row's `Item`, and the numbers of its `picture` and its `event`."""
     options: dict[str, Any]
     """The arguments of `RelevanceDetector.triage`."""
-    skipped: int
-    """How many files could not be read."""
+    skipped: list[tuple[str, str]]
+    """The id of each file that could not be read, and the reason."""
     model_paths: list[str] = field(default_factory=list)
     """Where the model was: relative to the run's folder, and absolute."""
     fingerprint: str = ""
@@ -60,7 +63,7 @@ class StoredRun:
         event = picture if events is None else pa.array(events.cpu().numpy())
         rows = rows.append_column("picture", picture).append_column("event", event)
         plain = {k: v.item() if hasattr(v, "item") else v for k, v in options.items()}  # for JSON
-        return cls(batch.embeddings, rows, plain, len(batch.skipped), views=batch.views)
+        return cls(batch.embeddings, rows, plain, list(batch.skipped), views=batch.views)
 
     def bound_to(self, model: Path, fingerprint: str, folder: Path) -> Self:
         """This run as it is to be written in `folder`, with the model that made it."""
@@ -76,15 +79,27 @@ class StoredRun:
         place = self.rows.schema.get_field_index("path")
         return replace(self, rows=self.rows.set_column(place, "path", paths))
 
-    def with_row(self, item: Item, embedding: Tensor, picture: int) -> Self:
-        """This run, and then one more object in one of its pictures, as an event of its own."""
-        row = _tabulate([item]).append_column("picture", [[picture]])
-        row = row.append_column("event", [[int(self.event.max()) + 1]])
-        rows = pa.concat_tables(
-            [self.rows, row.select(self.rows.column_names).cast(self.rows.schema)]
-        )
-        embeddings = torch.cat([self.embeddings, embedding[None].to(self.embeddings)])
-        return replace(self, embeddings=embeddings, rows=rows.combine_chunks())
+    def with_rows(self, items: list[Item], embeddings: Tensor, pictures: list[int]) -> Self:
+        """This run, and then more objects in its pictures, each as an event of its own."""
+        more = _tabulate(items).append_column("picture", [pictures])
+        more = more.append_column("event", [self.event.max() + 1 + np.arange(len(items))])
+        more = more.select(self.rows.column_names).cast(self.rows.schema)
+        rows = pa.concat_tables([self.rows, more]).combine_chunks()
+        embeddings = torch.cat([self.embeddings, embeddings.to(self.embeddings)])
+        return replace(self, embeddings=embeddings, rows=rows)
+
+    def with_replaced(self, items: dict[int, Item], embeddings: Tensor) -> Self:
+        """This run, with other objects in these rows. Each keeps its picture and its event."""
+        places, count = list(items), len(self.rows)
+        others = _tabulate(list(items.values()))
+        for name in ("picture", "event"):
+            others = others.append_column(name, self.rows[name].take(places))
+        order = np.arange(count)
+        order[places] = count + np.arange(len(places))
+        rows = pa.concat_tables([self.rows, others.select(self.rows.column_names)]).take(order)
+        points = self.embeddings.clone()
+        points[places] = embeddings.to(points)
+        return replace(self, embeddings=points, rows=rows)
 
     @property
     def looks(self) -> Tensor:
@@ -100,6 +115,10 @@ class StoredRun:
         return self.rows["event"].to_numpy()
 
     @cached_property
+    def picture_and_event(self) -> np.ndarray:
+        return self.picture.astype(np.int64) << 32 | self.event
+
+    @cached_property
     def empty(self) -> np.ndarray:
         """Whether each row stands for a picture in which no object was found."""
         return self.rows["empty"].to_numpy()
@@ -107,7 +126,7 @@ class StoredRun:
     @cached_property
     def event_size(self) -> np.ndarray:
         """For each row, how many pictures its event has."""
-        firsts = np.unique(self.picture.astype(np.int64) << 32 | self.event, return_index=True)[1]
+        firsts = np.unique(self.picture_and_event, return_index=True)[1]
         return np.bincount(self.event[firsts], minlength=self.event.max() + 1)[self.event]
 
     @cached_property
@@ -204,8 +223,10 @@ class StoredRun:
             header = json.loads((table.schema.metadata or {})[b"run"])
         except (pa.ArrowException, KeyError) as error:
             raise InputError(f"{path} is damaged ({error}). Run `triage` again.") from error
-        if header.pop("format") > FORMAT:
+        if (version := header.pop("format")) > FORMAT:
             raise InputError(f"{path} is from a newer version. Upgrade relevance-gpu to open it.")
+        skipped = header["skipped"] if version > 2 else _listed_as_skipped(folder / SKIPPED_FILE)
+        header["skipped"] = [(id_, reason) for id_, reason in skipped]
         for name in sorted(set(_TEXT) - set(table.column_names)):
             table = table.append_column(name, pa.nulls(len(table), pa.string()))
         if "empty" not in table.column_names:
@@ -215,6 +236,18 @@ class StoredRun:
             part.flatten().to_numpy().reshape(-1, width) for part in table["embedding"].chunks
         ]
         return cls(torch.empty(0, width), table.drop_columns("embedding"), **header), slices
+
+
+def read_rows(folder: Path) -> StoredRun:
+    """The run in `folder`, with its embeddings left on the disk."""
+    return StoredRun.open(folder, lambda path: pa.memory_map(os.fsencode(path)))[0]
+
+
+def _listed_as_skipped(path: Path) -> list[tuple[str, str]]:
+    if not path.is_file():
+        return []
+    with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+        return [(unmarked(row[0]), row[1]) for row in csv.reader(file) if len(row) == 2][1:]
 
 
 def run_name(folder: Path) -> str | None:

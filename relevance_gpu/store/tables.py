@@ -11,6 +11,7 @@ import pyarrow.csv
 
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.ops.files import looks_like_formula, writing
+from relevance_gpu.ops.outputs import table_of
 from relevance_gpu.store.results import UNANSWERED, Results
 from relevance_gpu.store.run import BOX, StoredRun
 
@@ -19,6 +20,15 @@ RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE = "results.csv", "objects.csv", "clust
 _VERDICT = ("bucket", "relevance", "novelty", "cluster", "nearest_class", "alert", "event")
 _ANSWER = ("answer", "answer_class")
 _WHEN_AND_WHERE = ("group", "time", "latitude", "longitude", "seconds")
+
+_ANY_COLUMN = ",".join(
+    [*_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "empty", "object", "name", "name_confidence"]
+)
+SIGNATURES = {
+    RESULTS_FILE: table_of("id,bucket,relevance", _ANY_COLUMN),
+    OBJECTS_FILE: table_of("id,object,left", _ANY_COLUMN),
+    CLUSTERS_FILE: table_of("cluster,class,distance"),
+}
 
 Cells = Callable[[list[str]], pa.Array]
 
@@ -48,17 +58,18 @@ class Tables:
         self._empty = run.empty
 
     def pictures(self, results: Results) -> pa.Table:
-        table = self._rows(results, np.flatnonzero(results.best))
+        table = self.rows(results, np.flatnonzero(results.best))
         return table.select(["id", *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "object", "empty"])
 
     def objects(self, results: Results, entries: np.ndarray | None = None) -> pa.Table:
         """The given entries, or else all but the empty pictures in which no person saw anything."""
         if entries is None:
             entries = np.flatnonzero(~self._empty[results.row] | results.relevant)
-        table = self._rows(results, entries)
+        table = self.rows(results, entries)
         return table.select(["id", "object", *BOX, *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE])
 
-    def _rows(self, results: Results, entries: np.ndarray) -> pa.Table:
+    def rows(self, results: Results, entries: np.ndarray) -> pa.Table:
+        """Every column, for these entries."""
         source, answer = self._source.take(results.row[entries]), results.answer[entries]
         classes = self._cells(results.classes)
         columns = {

@@ -1,15 +1,16 @@
-"""Runs whose tables are written here, so that these tests do not rest on any scorer."""
+"""Runs whose decisions are written here, so that these tests do not rest on any scorer."""
 
 import csv
 from dataclasses import fields
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import torch
 from PIL import Image
 
 from relevance_gpu.data.records import Item, Objects
-from relevance_gpu.ops.files import write_csv
+from relevance_gpu.store.decision import conformed, write_decision
 from relevance_gpu.store.run import BOX, StoredRun
 
 USUAL = {
@@ -17,9 +18,11 @@ USUAL = {
     "relevance": 0.9,
     "cluster": 0,
     "nearest_class": "fox",
-    "alert": "false",
-    "answer": "",
-    "answer_class": "",
+    "alert": False,
+    "answer": None,
+    "answer_class": None,
+    "name": None,
+    "name_confidence": None,
 }
 
 
@@ -32,7 +35,7 @@ def make_run(tmp_path, picture, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def write(rows, skipped=()):
-        items, objects, best, seen = [], [], {}, {}
+        items, objects, seen = [], [], {}
         for number, row in enumerate(rows):
             path = tmp_path / "card" / row["id"].partition("#t=")[0]
             if "path" not in row and not path.exists():
@@ -42,19 +45,14 @@ def make_run(tmp_path, picture, monkeypatch):
             items.append(Item(**{"path": str(path), "empty": "blank" in row} | given))
             seen[row["id"]] = seen.get(row["id"], -1) + 1
             cells = {"id": row["id"], "object": seen[row["id"]], "event": number} | USUAL
-            cells |= dict(zip(BOX, row.get("box") or [""] * 4, strict=True))
+            cells |= dict(zip(BOX, row.get("box") or [None] * 4, strict=True))
             cells |= {name: row[name] for name in cells if name in row}
-            if row.get("blank"):
-                cells |= {"bucket": "ID_I", "nearest_class": ""}
-            else:
-                objects.append(cells)
-            best.setdefault(row["id"], cells)
+            cells |= {"bucket": "ID_I", "nearest_class": None} if "blank" in row else {}
+            objects.append(cells | {"empty": "blank" in row})
         (folder := Path("run")).mkdir(exist_ok=True)
-        batch = Objects(torch.ones(len(items), 2), items)
-        StoredRun.of(batch, None, {}).write(folder / "run.arrow")
-        for name, table in {"results": best.values(), "objects": objects}.items():
-            write_csv(folder / f"{name}.csv", list(cells), (list(r.values()) for r in table))
-        write_csv(folder / "skipped.csv", ("id", "reason"), skipped)
+        stored = StoredRun.of(Objects(torch.ones(len(items), 2), items, skipped=skipped), None, {})
+        stored.write(folder / "run.arrow")
+        write_decision(folder / "decision.arrow", stored, conformed(pa.Table.from_pylist(objects)))
         return folder
 
     return write
@@ -66,9 +64,9 @@ def run(make_run):
     fox, time = {"bucket": "ID_R"}, "2024-03-14T17:05:01"
     return make_run(
         [
-            {"id": "north/1.png", "box": (8, 16, 40, 48), "alert": "true", "time": time},
+            {"id": "north/1.png", "box": (8, 16, 40, 48), "alert": True, "time": time},
             {"id": "north/1.png", "box": (48, 0, 96, 16), "answer": "yes", "relevance": 1} | fox,
-            {"id": "north/1.png", "box": (0, 0, 8, 8), "answer": "no", "alert": "true"},
+            {"id": "north/1.png", "box": (0, 0, 8, 8), "answer": "no", "alert": True},
             {"id": "south/1.png", "box": (80, -8, 104, 32), "answer_class": "lynx"} | fox,
             {"id": "south/2.png", "relevance": 0.6} | fox,
             {"id": "south/3.png", "bucket": "ID_I", "answer_class": "deer"},

@@ -112,7 +112,7 @@ def test_a_turned_photograph_is_saved_upright(make_run, picture, format):
 )
 def test_a_frame_becomes_a_file(make_run, clip, format, out, folder):
     export_run(make_run([clip(2.0), clip(0.5), clip(99.0)]), format, out)
-    reds = {path.name: Image.open(path).getpixel((9, 9))[0] for path in Path(folder).iterdir()}
+    reds = {path.name: Image.open(path).getpixel((9, 9))[0] for path in Path(folder).glob("*.jpg")}
     assert reds == pytest.approx({"clip_0.500s.jpg": 40, "clip_2.000s.jpg": 160}, abs=3)
 
 

@@ -44,11 +44,18 @@ def test_the_alerts_folder_holds_confirmed_and_named_finds_with_their_boxes(run,
     assert Path("out/2_1.png").read_bytes() == Path("card/south/1.png").read_bytes()
 
 
-def test_results_that_a_spreadsheet_has_saved_again_are_followed(run, table):
-    lines = (run / "results.csv").read_text().replace("false", "FALSE").splitlines()
-    kept = [line for line in lines if not line.startswith("north")]
-    (run / "results.csv").write_text("\r\n".join(kept), "utf-8-sig")
-    assert taken(table, "relevant") == {("south/1.png", "0"), ("south/2.png", "0")}
+@pytest.fixture
+def older_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Path(shutil.copytree(RELEASED.parents[1] / "object_files" / "run", "run"))
+
+
+def test_an_older_runs_tables_are_followed_after_a_spreadsheet_has_saved_them(older_run, table):
+    lines = (older_run / "results.csv").read_text().replace("false", "FALSE").splitlines()
+    kept = [line for line in lines if "north/06" not in line]
+    (older_run / "results.csv").write_text("\r\n".join(kept), "utf-8-sig")
+    export_run("run", "counts", "counts.csv")
+    assert {row["class"]: row["pictures"] for row in table("counts.csv")}["lynx"] == "2"
 
 
 def test_a_run_of_the_release_is_exported_from_its_results_alone(tmp_path, table):
@@ -98,7 +105,8 @@ def test_a_mistake_is_named_and_nothing_is_written(run, refused, flags, words):
     assert before == {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-def test_tables_that_no_longer_fit_the_run_are_refused(run):
+def test_older_tables_that_no_longer_fit_the_run_are_refused(older_run):
+    run = older_run
     text = (run / "objects.csv").read_text()
     for edited in (text.replace("north", "east"), text.replace(",", ";"), ""):
         (run / "objects.csv").write_text(edited)
@@ -124,7 +132,8 @@ def test_a_run_in_memory_exports_what_its_saved_folder_does(survey, encoder, tmp
     run.answer([first["orangered/0.png"]], False)
     run.name_class("frog", [first["green/0.png"]])
     run.save(tmp_path / "run")
-    (tmp_path / "run" / "run.model").unlink()
+    for name in ("run.model", "results.csv", "objects.csv", "skipped.csv"):
+        (tmp_path / "run" / name).unlink()
     run.export("folders", tmp_path / "memory")
     export_run(tmp_path / "run", "folders", tmp_path / "saved")
     rows = table(tmp_path / "memory" / "finds.csv")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from relevance_gpu.cli.command import Command
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.outputs import require_own
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ def embed(command: Command, source: str, out: str) -> None:
     path = Path(out).expanduser()
     if path.suffix.lower() != ".npz" or path.is_dir():
         raise InputError(f"--out is {out}. Give the name of a file that ends in .npz.")
+    require_own(path, r"relevance_gpu\.npy", "a file that `embed` wrote")
     embedded = command.pipeline().embed(source)
     if command.writes:
         from relevance_gpu.data.embeddings import write_embeddings

@@ -7,6 +7,7 @@ from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names, names
+from relevance_gpu.ops.outputs import require_own_files
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ def evaluate(
     from relevance_gpu.studies.evaluation import Evaluation
 
     learnable, matter, folder = names(known), names(relevant), output_folder(out)
+    require_own_files(folder, {"metrics.json": '(?s)"auroc".*"scorers"'}, "evaluate")
     model = command.section("model")
     model["encoder"] = model["encoder"] or ("dinov2-small" if source is None else None)
     precision = None if command.hardware.by_default else command.hardware.precision

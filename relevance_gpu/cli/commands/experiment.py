@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from importlib import import_module
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Literal, get_origin
 
 from jsonargparse import ArgumentParser
@@ -16,6 +17,7 @@ from relevance_gpu.cli.command import Command
 from relevance_gpu.cli.main import choose
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import Names, names
+from relevance_gpu.ops.outputs import require_own_files
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +96,7 @@ def experiment(
     from relevance_gpu.studies.experiments.study import Study
 
     folder, options = output_folder(out or f"runs/{command.name}"), command.options()
+    _require_room(folder)
     matter, pipeline = names(relevant) or [], command.pipeline()
     if len(matter) < 2:
         raise InputError("Name two or more --relevant classes: one to know, and one to find.")
@@ -114,6 +117,16 @@ def experiment(
     findings.write(folder, run | {"detector": asdict(detector.settings)})
     log.info("\n%s\n", "\n\n".join(findings.text))
     log.info("Wrote %s. For the curves: tensorboard --logdir %s", folder, folder)
+
+
+def _require_room(folder: Path) -> None:
+    """The names of the tables and figures are known only once the work is done."""
+    require_own_files(folder, {"run.json": '"experiment": '}, "experiment")
+    held = (path for suffix in ("csv", "png", "pdf") for path in folder.glob(f"*.{suffix}"))
+    if not (folder / "run.json").exists() and (path := next(held, None)):
+        raise InputError(
+            f"{folder} holds {path.name}, which no experiment wrote. Give a new --out."
+        )
 
 
 def main(args: Sequence[str]) -> None:

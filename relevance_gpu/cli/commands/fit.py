@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from relevance_gpu.cli.command import Command
-from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names
 from relevance_gpu.ops.files import atomic_write
 
@@ -33,8 +32,10 @@ def fit(
         prompt: What matters, in words, or a list of such phrases. It needs CLIP or SigLIP.
         negative_prompt: What does not matter, in words, or a list of such phrases.
     """
-    if Path(out).expanduser().is_dir():
-        raise InputError(f"--out {out} is a folder. Give a file name, such as vehicles.model.")
+    from relevance_gpu.pipeline.model_files import require_room_for_model
+    from relevance_gpu.pipeline.refitting import inherit_answers
+
+    require_room_for_model(Path(out).expanduser())
     pipeline = command.pipeline()
     pipeline.fit(
         source,
@@ -45,6 +46,7 @@ def fit(
         negative_prompts=negative_prompt,
     )
     if command.writes:
+        inherit_answers(pipeline.detector, Path(out).expanduser())
         pipeline.save(out)
         log.info("Wrote %s", out)
         sheet = Path(f"{Path(out).expanduser()}.examples.jpg")

@@ -11,6 +11,7 @@ from relevance_gpu.cli.command import Command
 from relevance_gpu.cli.main import choose
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names, names
+from relevance_gpu.ops.outputs import require_own, require_own_files
 from relevance_gpu.studies.protect.options import Method, Training
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def rank(
 
     _require_positive(size=size, k=k, resamples=resamples)
     run = command.workbench(known, _sets(candidates, 1), exclude, classifier, network)
-    folder, size = _folder(out), size or run.default_size
+    folder, size = _folder(out, "rank"), size or run.default_size
     outliers = run.outliers(limit=2 * size, noise=2 * size)
     _require_size(outliers, size)
     ordered = ranking.rank(run.edges(outliers, k), size, resamples, command.seed)
@@ -121,7 +122,7 @@ def select(
 
     _require_positive(size=size, k=k)
     run = command.workbench(known, _sets(candidates, 1), exclude, classifier, network)
-    folder, size = _folder(out), size or run.default_size
+    folder, size = _folder(out, "select"), size or run.default_size
     outliers = run.outliers(limit=None, noise=size)
     edges = run.edges(outliers, k)
     rows = selection.select(edges, size)
@@ -166,10 +167,11 @@ def train(
         raise InputError("Give either --outliers, or --method plain to train without any.")
     if (path := Path(out).expanduser()).is_dir():
         raise InputError(f"--out {out} is a folder. Name the file to write.")
+    require_own(path, r"relevance_gpu\.protect", "a classifier")
     run = command.workbench(
         known, [] if outliers is None else [outliers], exclude, classifier, network
     )
-    _folder(str(path.parent))
+    path.parent.mkdir(parents=True, exist_ok=True)
     sets = run.outliers(limit=size, noise=size or run.default_size)
     _require_size(sets, size or 1)
     model = run.plain(command.seed)
@@ -201,7 +203,7 @@ def apply(
     model = Classifier.load(classifier, network).to(command.tools.device)
     log.info("%s: %s, on %s.", model.method.capitalize(), model.describe(), model.device)
     sources = command.tools.sources_for(model)
-    listing, folder = sources.listing(source), _folder(out)
+    listing, folder = sources.listing(source), _folder(out, "apply")
     examples = sources.read(source, listing)
     verdicts = model.judge(examples.inputs)
     if command.writes:
@@ -243,7 +245,7 @@ def study(
 
     _require_positive(size=size, k=k, repeats=repeats)
     run = command.workbench(known, _sets(candidates, 2), exclude, classifier, network)
-    folder, size = _folder(out), size or run.default_size
+    folder, size = _folder(out, "study"), size or run.default_size
     outliers = run.outliers(limit=2 * size, noise=2 * size)
     _require_size(outliers, size, spare=1)
     inputs, findings = {name: examples.inputs for name, examples in outliers.items()}, Findings()
@@ -278,9 +280,12 @@ def _sets(candidates: Names, least: int) -> list[str]:
     return found
 
 
-def _folder(out: str) -> Path:
+def _folder(out: str, command: str) -> Path:
     """Make the folder now, so that a bad --out does not cost the training."""
+    from relevance_gpu.studies.protect.output import SIGNATURES
+
     folder = Path(out).expanduser()
+    require_own_files(folder, SIGNATURES[command], f"protect {command}")
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

@@ -19,6 +19,7 @@ def review(
     export: str | None = None,
     seed: int = 0,
     earlier: Names | None = None,
+    gpus: int | None = None,
 ) -> None:
     """Answer the alerts in DIR, the folder that `triage` wrote. The model keeps the answers.
 
@@ -27,20 +28,20 @@ def review(
         port: The port on 127.0.0.1. 0 picks a free one.
         export: Serve nothing, and copy the alerts to this new folder.
         earlier: Other runs for "More like this" to search. Left out: it offers those beside DIR.
+        gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
     """
     from relevance_gpu.exports.folders import export_alerts
     from relevance_gpu.review.server import serve
     from relevance_gpu.review.session import Session
-    from relevance_gpu.store.run import StoredRun
 
     folder = Path(dir).expanduser()
     if export is not None:
-        log.info(export_alerts(StoredRun.read(folder), folder, Path(export).expanduser()))
+        log.info(export_alerts(folder, Path(export).expanduser()))
         return
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port must lie between 0 and 65535, not {port}.")
     with closing(
-        Session(folder, Path(detector).expanduser() if detector else None, seed)
+        Session(folder, Path(detector).expanduser() if detector else None, seed, gpus)
     ) as session:
         others = names(earlier)
         serve(session, port, None if others is None else [Path(o).expanduser() for o in others])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from relevance_gpu.cli.arguments import output_folder, run_plain
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.outputs import require_own_files
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def search(
         raise InputError("Give one of --like IMAGE and --prompt TEXT.")
     folder = output_folder(out)
 
-    from relevance_gpu.pages.search import PAGE_FILE, Found, write_search
+    from relevance_gpu.pages.search import PAGE_FILE, SIGNATURES, Found, write_search
     from relevance_gpu.pipeline.embedding import Embedder
     from relevance_gpu.pipeline.hardware import Hardware, device_for
     from relevance_gpu.pipeline.search import Search
@@ -41,6 +42,7 @@ def search(
 
     if (folder / RUN_FILE).exists():
         raise InputError(f"--out {out} holds a run and its results.csv. Give another folder.")
+    require_own_files(folder, SIGNATURES, "search")
     engine = Search(runs, Embedder(encoder, None, Hardware.of(device_for(gpus), None), seed))
     if like is None:
         query, hits = str(prompt), engine.like_words(str(prompt), top)

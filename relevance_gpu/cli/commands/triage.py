@@ -34,7 +34,9 @@ def triage(
         names: Print likely names for each cluster with alerts, from a list such as fox,lynx,dog,
             or from `common` ones. It needs CLIP or SigLIP.
     """
-    folder = output_folder(out)
+    from relevance_gpu.pipeline.saving import require_room
+
+    require_room(folder := output_folder(out))
     pipeline = command.pipeline(detector)
     run = pipeline.triage(
         source,

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,18 +11,28 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from relevance_gpu.data.images import load_picture
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
-from relevance_gpu.ops.files import atomic_write, file_stamp, writing
+from relevance_gpu.ops.files import atomic_write, file_stamp, replacing, writing
+from relevance_gpu.ops.outputs import mark_as_copies, require_own_files
 from relevance_gpu.pipeline.drawing import with_drawn
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.run import Run
-from relevance_gpu.pipeline.saving import MODEL_FILE, PICTURES_FOLDER, write_run
+from relevance_gpu.pipeline.saving import MODEL_FILE, PICTURES_FOLDER, require_room, write_run
+from relevance_gpu.store.decision import (
+    COLUMNS,
+    add_watched,
+    begin_watched,
+    decision_of,
+    read_decision,
+)
 from relevance_gpu.store.growing import open_batches
-from relevance_gpu.store.ledger import LEDGER_FILE, Delivery, Ledger
+from relevance_gpu.store.ledger import Delivery, Ledger
 from relevance_gpu.store.notes import Notes
+from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
-from relevance_gpu.store.run import RUN_FILE, StoredRun, run_name
+from relevance_gpu.store.run import RUN_FILE, StoredRun, read_rows, run_name
 from relevance_gpu.store.tables import OBJECTS_FILE, RESULTS_FILE, Tables
 
 ALERTS_FILE = "alerts.jsonl"
@@ -32,11 +41,9 @@ log = logging.getLogger(__name__)
 
 
 def require_own(folder: Path) -> None:
-    """Make the folder, unless it holds a run that a watch would overwrite."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder.")
-    if (folder / RUN_FILE).exists() and not (folder / LEDGER_FILE).exists():
-        raise InputError(f"{folder} holds a run that `watch` did not make. Give another --out.")
+    """Make the folder, unless it holds files that a watch would overwrite."""
+    require_room(folder, watching=True)
+    require_own_files(folder, {ALERTS_FILE: '^{"id": '}, "watch")
     folder.mkdir(parents=True, exist_ok=True)
 
 
@@ -66,7 +73,7 @@ class LiveFolder:
             model.save(self._model_path, own_copy=True)
         is_read = model.is_untouched(self._model_path)
         self._model_stamp = file_stamp(self._model_path) if is_read else None
-        self._revision = model.detector.revision
+        self._revision, self._warned = model.detector.revision, False
         blank = blank.bound_to(self._model_path, digest, path)
         self.blank = replace(blank, name=progress.run) if progress.rows else blank
         with ledger.transaction():
@@ -78,7 +85,13 @@ class LiveFolder:
         if not self.ledger.progress.rows:
             for name in (RUN_FILE, RESULTS_FILE, OBJECTS_FILE):
                 (self.path / name).unlink(missing_ok=True)
+            begin_watched(self.path, self.blank, COLUMNS.empty_table())
             return
+        try:
+            decided = read_decision(self.path, read_rows(self.path))
+        except InputError:  # it is all ranked again when the watch ends
+            decided = COLUMNS.empty_table()
+        begin_watched(self.path, self.blank, decided)
         with atomic_write(self.path / RUN_FILE) as scratch, scratch.open("wb") as file:
             file.write(self.blank.schema.serialize())
             for batch in self._committed():
@@ -103,7 +116,7 @@ class LiveFolder:
         """Save a frame that no file holds, and return its path."""
         path = self.path.resolve() / PICTURES_FOLDER / f"{number // 1000:04}" / f"{number:07}.jpg"
         with writing(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            mark_as_copies(path.parent)
             image.save(path, quality=90)
         return str(path)
 
@@ -128,7 +141,14 @@ class LiveFolder:
         """Add to the files that people read. A kill may cost them a frame until the next start."""
         with writing(self.path / ALERTS_FILE), (self.path / ALERTS_FILE).open("a") as file:
             file.writelines(f"{line}\n" for line in lines)
-        Tables(frame, for_spreadsheets=True).append(self.path, results)
+        add_watched(self.path, decision_of(frame, results))
+        self._keep_finds(frame, results)
+        try:
+            Tables(frame, for_spreadsheets=True).append(self.path, results)
+        except PermissionError as error:
+            if not self._warned:
+                log.warning("%s The tables are brought up to date when the watch ends.", error)
+            self._warned = True
 
     def finish(self) -> None:
         """Leave the files of `triage`, in which all the frames inform each other."""
@@ -138,11 +158,22 @@ class LiveFolder:
         self._write_alerts()
         stored, skipped = StoredRun.read(self.path), self.ledger.faults()
         rows = {"embeddings": stored.embeddings[:count], "rows": stored.rows.slice(0, count)}
-        stored = replace(self.blank, **rows, skipped=len(skipped))
+        stored = replace(self.blank, **rows, skipped=skipped)
         stored = with_drawn(stored, self.model.detector)
         results = Run(stored, self.model, threshold=threshold).results
-        with ExitStack() as files:
-            write_run(files, self.path, stored, self.model.detector, results, skipped)
+        with replacing(self.path) as new:
+            write_run(new, self.path, stored, self.model.detector, results)
+
+    def _keep_finds(self, frame: StoredRun, results: Results) -> None:
+        """A camera may write its next picture to the same file, or add to its video."""
+        item, pictures = frame.item(0), Pictures(self.path)
+        wanted = results.relevant if item.seconds is None else results.alert
+        if wanted.any() and item.path and not Path(item.path).is_relative_to(self.path.resolve()):
+            try:
+                image = load_picture(pictures.original(item))
+            except (InputError, OSError):
+                return
+            pictures.keep_whole(item, image)
 
     def _committed(self) -> Iterator[pa.RecordBatch]:
         left = self.ledger.progress.rows

@@ -11,12 +11,26 @@ from relevance_gpu.data.embeddings import write_embeddings
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write, write_csv
+from relevance_gpu.ops.outputs import FIGURE, table_of
 from relevance_gpu.plots.figures import save_figure
 from relevance_gpu.studies.protect.classifier import Verdicts
 from relevance_gpu.studies.protect.figures import attack_figure, ranking_figure
 from relevance_gpu.studies.protect.inputs import Examples, InputFormat
 from relevance_gpu.studies.protect.ranking import Standing
 from relevance_gpu.studies.protect.study import Attack, Findings, Outcome
+
+_RANKING = {"ranking.csv": "^candidate,se,se_std,", "ranking.png": FIGURE}
+SIGNATURES = {
+    "rank": _RANKING,
+    "select": {"selected.csv": table_of("path,label,left,top,right,bottom")}
+    | {"selected.npz": r"relevance_gpu\.npy"},
+    "apply": {"results.csv": table_of("id,class,confidence,novelty,rejected")}
+    | {"skipped.csv": table_of("id,reason")},
+    "study": _RANKING
+    | {"outcomes.csv": "^seed,method,trained_on,", "fgs.csv": "^seed,method,protection,"}
+    | {"study.md": "^Mean ± deviation over ", "fgs.png": FIGURE},
+}
+"""The files of each command that writes to a folder."""
 
 
 def write_ranking(out: Path, ordered: list[Standing]) -> None:

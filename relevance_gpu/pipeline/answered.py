@@ -1,0 +1,74 @@
+"""Keeping what a person has said attached to the things that it was said of.
+
+An answer knows its picture by content, and its box. The same picture may be boxed differently the
+next time, and a watch adds frames to an event that was answered already.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torchvision.ops import box_iou
+
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.detector.origins import Rows
+from relevance_gpu.store.results import NO, UNANSWERED, YES
+from relevance_gpu.store.run import StoredRun
+
+_MOVED_BOX = 0.3
+"""From this IoU up, a box that nobody has answered is taken for an answered one that has moved."""
+
+
+def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
+    """`run`, with a row for every object in its pictures that was answered or named.
+
+    Where the finder now draws the box elsewhere, the row gets the box that the person saw. Where
+    it finds nothing there, a row is added.
+    """
+    added = detector.known[len(detector.known) - len(detector.added_origins) :]
+    points = torch.cat([detector.answered, added]).to(run.embeddings)
+    origins = torch.cat([detector.answered_origins, detector.added_origins]).cpu()
+    here = torch.isin(origins[:, 0], run.origins[:, 0]) & (origins[:, 0] != 0)
+    if not here.any():
+        return run
+    told = Rows(points[here].cpu(), origins[here])
+    near = torch.isin(run.origins[:, 0], told.origins[:, 0]).nonzero().ravel()
+    rows = Rows(run.embeddings[near].cpu(), run.origins[near])
+    latest = told.last_in(told) == torch.arange(len(told.points))
+    lost = (latest & (told.last_in(rows) < 0)).nonzero().ravel().tolist()
+    free = rows.last_in(told) < 0
+    moved, new = {}, {}
+    for place in lost:
+        origin = told.origins[place]
+        same = (rows.origins[:, 0] == origin[0]).nonzero().ravel()
+        overlap = box_iou(origin[None, 1:].float(), rows.origins[same, 1:].float())[0].nan_to_num()
+        overlap = (overlap + torch.tensor(run.empty[near[same].numpy()])) * free[same]
+        row = int(near[best := same[overlap.argmax()]])
+        box = tuple(origin[1:].double().tolist()) if origin[1:].any() else None
+        item = replace(run.item(row), box=box, empty=False)
+        if overlap.max() >= _MOVED_BOX:
+            free[best], moved[place] = False, (row, item)
+        else:
+            new[place] = int(run.picture[row]), replace(item, label=None)
+    if moved:
+        run = run.with_replaced(dict(moved.values()), told.points[list(moved)])
+    if new:
+        pictures, items = map(list, zip(*new.values(), strict=True))
+        run = run.with_rows(items, told.points[list(new)], pictures)
+    return run
+
+
+def through_events(run: StoredRun, answers: np.ndarray) -> np.ndarray:
+    """The `answers` of the rows, and a no for the other pictures of an event that has only noes."""
+    refused = np.setdiff1d(run.event[answers == NO], run.event[answers == YES])
+    seen = np.isin(run.picture_and_event, run.picture_and_event[answers != UNANSWERED])
+    return np.where(np.isin(run.event, refused) & ~seen, NO, answers).astype(answers.dtype)
+
+
+def classes_of_events(run: StoredRun, named: np.ndarray) -> np.ndarray:
+    """The class that each row was `named` as, or else another frame of the same thing; or −1."""
+    pairs, counts = np.unique(run.picture_and_event, return_counts=True)
+    classes = np.full(run.event.max() + 1, -1, named.dtype)
+    classes[run.event[named >= 0]] = named[named >= 0]
+    classes[pairs[counts > 1] & 0xFFFFFFFF] = -1  # tiles share an event, and are not one thing
+    return np.where(named >= 0, named, classes[run.event])
