@@ -2,8 +2,10 @@
 
 import mimetypes
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
 from statistics import median
@@ -30,9 +32,22 @@ _STANDS_STILL = 0.001  # degrees, about 100 m: how far a fixed camera's GPS may 
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
 
 
+@dataclass
+class _Event:
+    """The standard's event: a camera's media from `start` to `end`, with all that they show.
+
+    Its readers give a medium to the event that its timestamp lies in. So an event starts when its
+    first video does, and visits that overlap, such as a fox's and a lynx's, share one.
+    """
+
+    start: datetime
+    end: datetime
+    visits: list[Visit]
+
+
 def write_camtrap_dp(findings: Findings, out: Path, options: Options) -> str:
     """Every file of the run is a medium. Each find is observed in it, and again in its event."""
-    survey, everything = Survey.read(options.survey), list(findings.everything())
+    survey, everything = findings.survey, list(findings.everything())
     records = [record for record in everything if record.item.time]
     if not records:
         raise InputError(
@@ -42,12 +57,16 @@ def write_camtrap_dp(findings: Findings, out: Path, options: Options) -> str:
     found = [record for record in records if record.finds]
     cameras = _cameras(records, survey)
     if needs := _lacking(survey, cameras, records):
-        raise ask("Camtrap DP", needs, survey, findings)
+        raise ask("Camtrap DP", needs, findings)
 
-    deployments = [_deployment(name, camera, survey) for name, camera in cameras.items()]
+    doubted = {record.camera for record in records if record.clock.reset_at}
+    deployments = [
+        _deployment(name, camera, survey) | {"timestampIssues": name in doubted or None}
+        for name, camera in cameras.items()
+    ]
     _require_deployed(records, deployments, survey)
     files = _grouped(records, "file")
-    events = visits(found, options.gap, survey.timezone)
+    events = _events(visits(found, options.gap, survey.timezone), survey)
     observations = [*_in_media(findings, files, events, survey), *_of_events(events, survey)]
     tables = {
         "deployments": deployments,
@@ -119,7 +138,7 @@ def _require_deployed(records: Sequence[Record], deployments: list[Row], survey:
             raise InputError(
                 f"{record.item.id!r} was taken at {_cell(time)}, outside the start and end of the "
                 f"camera {record.camera!r}.\nCorrect them in {survey.path or 'the survey'}. If the "
-                "clock was wrong, correct the pictures' times and run `triage` again."
+                "clock was wrong, give that file's true time under the camera's `clock`."
             )
 
 
@@ -147,8 +166,27 @@ def _media_type(record: Record) -> str:
     return listed if listed.startswith(kind) else f"{kind}/x-{suffix[1:] or 'unknown'}"
 
 
+def _events(found: list[Visit], survey: Survey) -> list[_Event]:
+    cameras = defaultdict(list)
+    for visit in found:
+        records = [record for record, _ in visit.finds]
+        start = min(_time(record, survey, of_file=True) for record in records)
+        end = max(_time(record, survey) for record in records)
+        span = (time.replace(microsecond=0) for time in (start, end))  # as the tables have them
+        cameras[visit.camera].append(_Event(next(span), next(span), [visit]))
+    events: list[_Event] = []
+    for _, own in sorted(cameras.items()):
+        for place, event in enumerate(sorted(own, key=lambda event: event.start)):
+            if place and event.start <= events[-1].end:
+                events[-1].end = max(events[-1].end, event.end)
+                events[-1].visits += event.visits
+            else:
+                events.append(event)
+    return events
+
+
 def _in_media(
-    findings: Findings, files: dict[str, list[Record]], events: list[Visit], survey: Survey
+    findings: Findings, files: dict[str, list[Record]], events: list[_Event], survey: Survey
 ) -> Iterator[Row]:
     """An observation for each find, and one for each file that has none."""
     boxes = pictures.fractions(
@@ -156,9 +194,20 @@ def _in_media(
     )
     event_of = {
         (record.item.id, find.object): number
-        for number, visit in enumerate(events, 1)
+        for number, event in enumerate(events, 1)
+        for visit in event.visits
         for record, find in visit.finds
     }
+    starts = [(event.visits[0].camera, event.start) for event in events]
+
+    def event_round(first: Record) -> int | None:
+        begun = _time(first, survey, of_file=True).replace(microsecond=0)
+        number = bisect_right(starts, (first.camera, begun))
+        inside = (
+            number and starts[number - 1][0] == first.camera and begun <= events[number - 1].end
+        )
+        return number if inside else None
+
     for name, records in files.items():
         shared = {"deploymentID": records[0].camera, "mediaID": name, "observationLevel": "media"}
         if not any(record.finds for record in records):
@@ -168,6 +217,7 @@ def _in_media(
             said = _by(person=False) | {"observationType": "blank"}
             yield {
                 **shared,
+                "eventID": event_round(records[0]),
                 **{"eventStart": min(times), "eventEnd": max(times)},
                 **(said if empty else {"observationType": "unclassified"}),
             }
@@ -183,13 +233,14 @@ def _in_media(
                 }
 
 
-def _of_events(events: list[Visit], survey: Survey) -> Iterator[Row]:
-    for number, visit in enumerate(events, 1):
-        yield {
-            **{"deploymentID": visit.camera, "eventID": number, "observationLevel": "event"},
-            **{"eventStart": visit.start, "eventEnd": visit.end},
-            **_observed(visit.label, [find for _, find in visit.finds], survey),
-        }
+def _of_events(events: list[_Event], survey: Survey) -> Iterator[Row]:
+    for number, event in enumerate(events, 1):
+        for visit in event.visits:
+            yield {
+                **{"deploymentID": visit.camera, "eventID": number, "observationLevel": "event"},
+                **{"eventStart": event.start, "eventEnd": event.end},
+                **_observed(visit.label, [find for _, find in visit.finds], survey),
+            }
 
 
 def _observed(label: str, finds: list[Find], survey: Survey) -> Row:
@@ -200,6 +251,8 @@ def _observed(label: str, finds: list[Find], survey: Survey) -> Row:
         "relevance": max(find.relevance for find in finds),
         "confirmed": as_cell(any(find.confirmed for find in finds)),
     }
+    if (best := max(finds, key=lambda find: find.name_confidence or 0)).name:
+        tags |= {"name": best.name, "name_confidence": best.name_confidence}
     kind = name.lower() if name.lower() in _TYPES else "animal"
     kind = "human" if name.lower() == "homo sapiens" else kind
     return {

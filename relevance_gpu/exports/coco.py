@@ -1,4 +1,8 @@
-"""COCO JSON, with the cameras, times and sequences of COCO Camera Traps."""
+"""COCO JSON, and COCO Camera Traps.
+
+They differ in their ids. pycocotools takes an id that is text for a list of its characters, and
+MegaDetector's tools refuse one that is a number. So no one file can serve both.
+"""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,9 +15,10 @@ from relevance_gpu.exports import pictures
 from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import new_folder, summary, write_json
-from relevance_gpu.ops.outputs import mark_as_copies
+from relevance_gpu.ops.outputs import mark_as_copies, require_own
 
-ANNOTATIONS_FILE = "annotations.json"
+ANNOTATIONS_FILE, CAMERA_TRAPS_FILE = "annotations.json", "camera_traps.json"
+COCO_SIGNATURE = "Finds of relevance-gpu"
 
 
 class _Image(NamedTuple):
@@ -30,19 +35,25 @@ def write_coco(findings: Findings, out: Path, options: Options) -> str:
     """
     records, note = findings.found, ""
     pictures.require_pictures(records)
-    if out.suffix.lower() != ".json":
+    if is_file := out.suffix.lower() == ".json":
+        require_own(
+            beside := out.with_name(f"{out.stem}.{CAMERA_TRAPS_FILE}"),
+            COCO_SIGNATURE,
+            "an export as coco",
+        )
+    if not is_file:
         with new_folder(out) as scratch:
             images = _images(findings, scratch / "images")
-            write_json(scratch / ANNOTATIONS_FILE, _document(images))
+            _write(images, scratch / ANNOTATIONS_FILE, scratch / CAMERA_TRAPS_FILE)
     elif any(record.item.seconds is not None for record in records):
         with new_folder(folder := out.with_name(f"{out.stem}-images")) as scratch:
             images = _images(findings, scratch)
             mark_as_copies(scratch)
-            write_json(out, _document(images))
+            _write(images, out, beside)
         note = f" Some are frames of a video, so the pictures are in {folder}."
     else:
         images = _images(findings, None)
-        write_json(out, _document(images))
+        _write(images, out, beside)
     return summary([image.record for image in images], out, len(records) - len(images)) + note
 
 
@@ -64,21 +75,26 @@ def _images(findings: Findings, folder: Path | None) -> list[_Image]:
     return list(images.values())
 
 
-def _document(images: list[_Image]) -> dict[str, Any]:
+def _write(images: list[_Image], plain: Path, camera_traps: Path) -> None:
+    write_json(plain, _document(images, int))
+    write_json(camera_traps, _document(images, str))
+
+
+def _document(images: list[_Image], as_id: type[int | str]) -> dict[str, Any]:
     labels = sorted({find.label for image in images for find, _ in image.boxes})
     categories = {label: number for number, label in enumerate(labels, 1)}
     boxes = [(n, find, box) for n, image in enumerate(images, 1) for find, box in image.boxes]
     return {
         "info": {
-            "description": "Finds of relevance-gpu",
+            "description": COCO_SIGNATURE,
             "version": "1",
             "date_created": datetime.now(UTC).date().isoformat(),
         },
         "licenses": [],
         "categories": [{"id": number, "name": label} for label, number in categories.items()],
-        "images": [{"id": number} | _entry(image) for number, image in enumerate(images, 1)],
+        "images": [{"id": as_id(number)} | _entry(image) for number, image in enumerate(images, 1)],
         "annotations": [
-            {"id": number, "image_id": image, "category_id": categories[find.label]}
+            {"id": as_id(number), "image_id": as_id(image), "category_id": categories[find.label]}
             | _annotation(find, box)
             for number, (image, find, box) in enumerate(boxes, 1)
         ],

@@ -7,7 +7,6 @@ from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.independence import Visit, visits
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import remark
-from relevance_gpu.exports.survey import Survey
 from relevance_gpu.names import counted
 from relevance_gpu.ops.files import write_csv
 from relevance_gpu.ops.outputs import table_of
@@ -18,11 +17,10 @@ COUNTS_SIGNATURE = table_of(",".join(_HEADER))
 
 def write_counts(findings: Findings, out: Path, options: Options) -> str:
     """An event counts on the day that it starts."""
-    found = visits(findings.found, options.gap, Survey.read(options.survey).timezone)
+    found = visits(findings.found, options.gap, findings.survey.timezone)
     cells = defaultdict(list)
     for visit in found:
-        day = visit.start.date().isoformat() if visit.start else ""
-        cells[visit.camera, day, visit.label].append(visit)
+        cells[visit.camera, str(visit.day or ""), visit.label].append(visit)
     write_csv(out, _HEADER, ((*key, *_tally(cells[key])) for key in sorted(cells)))
     untimed = sum(visit.start is None for visit in found)
     note = remark(untimed, "event", "With no time, and so with no day and no gap applied: {}.")

@@ -1,8 +1,10 @@
 """What there is to export: the objects that matter, gathered by the picture that they are in."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
@@ -11,7 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from relevance_gpu.data.annotations.marks import entry
 from relevance_gpu.data.records import Box, Item
+from relevance_gpu.exports.clocks import Clock, Shot, clocks_of
+from relevance_gpu.exports.survey import Survey
+from relevance_gpu.store.classes import with_classes
 from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import BOX, StoredRun, read_rows
@@ -29,12 +35,12 @@ SELECTIONS = {
     "confirmed": _CONFIRMED,
     "alerts": _CONFIRMED | (_RELEVANT & pc.field("alert")),
 }
-"""The rows of objects.csv that each value of `only` takes. An answer overrules the bucket."""
+"""The rows of the decision that each value of `only` takes. An answer overrules the bucket."""
 
 
 @dataclass(frozen=True, slots=True)
 class Find:
-    """A row of objects.csv that is to be exported."""
+    """An object that is to be exported."""
 
     object: int
     box: Box | None
@@ -49,30 +55,34 @@ class Find:
     alert: bool
     event: int
     cluster: int
+    name: str | None = None
+    """What the model takes it for, in plain words."""
+    name_confidence: float | None = None
+
+    @property
+    def caption(self) -> str:
+        """The best that is known of what it is."""
+        return self.name or UNKNOWN if self.label == UNKNOWN else self.label
 
     @property
     def verdict(self) -> dict[str, Any]:
         """What the model and the person said, under the names that every format uses."""
-        return {
-            "relevance": self.relevance,
-            "bucket": self.bucket,
-            "confirmed": self.confirmed,
-            "named": self.named,
-            "alert": self.alert,
-            "event": self.event,
-            "cluster": self.cluster,
-        }
+        return {name: getattr(self, name) for name in ("relevance", *VERDICT)}
+
+
+VERDICT = ("bucket", "confirmed", "named", "alert", "event", "cluster", "name", "name_confidence")
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A picture, and the finds in it."""
+    """A picture, and the finds in it. Its time is corrected as the survey says."""
 
     item: Item
     camera: str
     finds: Sequence[Find]
     empty: bool = False
     """Whether the picture holds no object at all, relevant or not."""
+    clock: Clock = field(default_factory=Clock)
 
     @property
     def file(self) -> str:
@@ -91,6 +101,7 @@ class Findings:
     only: str = "relevant"
     group_by: int | None = None
     """The folder level that names the camera, in place of what the run says."""
+    survey: Survey = field(default_factory=Survey)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -105,16 +116,28 @@ class Findings:
 
     def everything(self) -> Iterator[Record]:
         """Every picture of the run, in the source's order."""
-        return map(self._record, self._row_of)
+        return map(self._record, self._items)
+
+    def by_file(self) -> dict[str, list[Record]]:
+        """Every file of the run, with its only picture or all its frames."""
+        files = defaultdict(list)
+        for record in self.everything():
+            files[record.file].append(record)
+        return files
 
     @property
     def classes(self) -> list[str]:
         return sorted({find.label for finds in self._finds.values() for find in finds})
 
+    @property
+    def resets(self) -> list[str]:
+        """The first file after each reset of a clock that the survey does not correct."""
+        return sorted({clock.reset_at for clock in self._clocks.values()} - {""})
+
     @cached_property
     def _finds(self) -> dict[str, list[Find]]:
         finds: dict[str, list[Find]] = {}
-        for batch in self.decision.filter(SELECTIONS[self.only]).to_batches(1 << 14):
+        for batch in with_classes(self.decision).filter(SELECTIONS[self.only]).to_batches(1 << 14):
             for row in batch.to_pylist():
                 finds.setdefault(row["id"], []).append(_find(row))
         return finds
@@ -126,13 +149,32 @@ class Findings:
         return set(self.decision["id"].to_pylist()) - set(seen["id"].to_pylist())
 
     @cached_property
-    def _row_of(self) -> dict[str, int]:
+    def _items(self) -> dict[str, Item]:
         firsts = np.unique(self.run.picture, return_index=True)[1]
-        return dict(zip(self.run.rows["id"].take(firsts).to_pylist(), firsts.tolist(), strict=True))
+        return {item.id: replace(item, box=None) for item in self.run.items(firsts)}
+
+    @cached_property
+    def _clocks(self) -> dict[str, Clock]:
+        cameras: dict[str, dict[str, Shot]] = defaultdict(dict)
+        for item in self._items.values():
+            if item.time:
+                shown = datetime.fromisoformat(item.time).replace(tzinfo=None)
+                begun = shown - timedelta(seconds=item.seconds or 0)
+                shot = Shot(file_of(item.id), begun, item.seconds is not None)
+                cameras[self._camera(item)].setdefault(shot.file, shot)
+        clocks: dict[str, Clock] = {}
+        for name, shots in cameras.items():
+            with entry(f"{self.survey.path or 'survey'}, {name}"):
+                clocks |= clocks_of(list(shots.values()), self.survey.true_times(name, shots))
+        return clocks
 
     def _record(self, id_: str) -> Record:
-        item = replace(self.run.item(self._row_of[id_]), box=None)
-        return Record(item, self._camera(item), self._finds.get(id_, ()), id_ in self._empty)
+        item = self._items[id_]
+        clock = self._clocks.get(file_of(id_), Clock())
+        if item.time and clock.error:
+            time = datetime.fromisoformat(item.time).replace(tzinfo=None) + clock.error
+            item = replace(item, time=time.isoformat())
+        return Record(item, self._camera(item), self._finds.get(id_, ()), id_ in self._empty, clock)
 
     def _camera(self, item: Item) -> str:
         if item.group and self.group_by is None:
@@ -155,16 +197,23 @@ def _source_name(item: Item) -> str:
 
 
 def _find(row: dict[str, Any]) -> Find:
-    known, named = row["bucket"].startswith("ID"), row["answer_class"] is not None
+    named = row["answer_class"] is not None
     return Find(
         object=row["object"] or 0,
         box=None if row["left"] is None else tuple(row[side] for side in BOX),
-        label=row["answer_class"] or (known and row["nearest_class"]) or UNKNOWN,
+        label=row["class"] or UNKNOWN,
         named=named,
         confirmed=named or row["answer"] == "yes",
         bucket=row["bucket"],
-        relevance=float(str(np.float32(row["relevance"]))),  # the digits that objects.csv has
+        relevance=_digits(row["relevance"]),
         alert=row["alert"],
         event=row["event"],
         cluster=row["cluster"],
+        name=row["name"],
+        name_confidence=row["name_confidence"] and _digits(row["name_confidence"]),
     )
+
+
+def _digits(value: float) -> float:
+    """With just the digits that objects.csv has."""
+    return float(str(np.float32(value)))

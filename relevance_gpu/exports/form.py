@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import UNKNOWN, Findings
-from relevance_gpu.exports.survey import DESIGNS, METHODS, Survey
+from relevance_gpu.exports.survey import DESIGNS, METHODS
 from relevance_gpu.ops.files import atomic_write
 
 _LISTED = 12
@@ -27,7 +27,8 @@ individual_animals:
 timezone:
 
 # Each camera's position in degrees (WGS 84; south and west are negative), and when it began and
-# ended its watch, such as 2024-03-14 or 2024-03-14 17:05.
+# ended its watch, such as 2024-03-14 or 2024-03-14 17:05. Under `clock`, correct a clock that was
+# wrong with the true time of one file, such as IMG_0412.JPG: 2024-03-20 14:05.
 cameras:
 """
 _CLASSES = """
@@ -36,8 +37,9 @@ classes:
 """
 
 
-def ask(subject: str, needs: Sequence[str], survey: Survey, findings: Findings) -> InputError:
+def ask(subject: str, needs: Sequence[str], findings: Findings) -> InputError:
     """The error that says what to fill in and where. It writes the form, if there is none yet."""
+    survey = findings.survey
     listed = ", ".join(needs[:_LISTED]) + (", and more" if len(needs) > _LISTED else "")
     if survey.path is None:
         remedy = "Add that to `survey`, or give it a file's name to get a form to fill in."
@@ -52,13 +54,17 @@ def ask(subject: str, needs: Sequence[str], survey: Survey, findings: Findings) 
 
 def _form(findings: Findings) -> str:
     times: dict[str, list[str]] = defaultdict(list)
+    resets: dict[str, set[str]] = defaultdict(set)
     for record in findings.everything():
-        times[record.camera] += [record.item.time[:19]] if record.item.time else []
+        dated = record.item.time and record.clock.dated
+        times[record.camera] += [str(record.item.time)[:19]] if dated else []
+        resets[record.camera] |= {record.clock.reset_at} - {""}
     cameras = []
     for name, seen in sorted(times.items()):
         hint = f"  # its pictures are from {min(seen)} to {max(seen)}" if seen else ""
         cameras += [f"  {_key(name)}:{hint}\n"]
-        cameras += [f"    {key}:\n" for key in ("latitude", "longitude", "start", "end")]
+        cameras += [f"    {key}:\n" for key in ("latitude", "longitude", "start", "end", "clock")]
+        cameras += [f"      {_key(file)}:  # it went back here\n" for file in sorted(resets[name])]
     classes = [f"  {_key(name)}:\n" for name in findings.classes if name != UNKNOWN]
     return "".join([_PROJECT, *cameras, _CLASSES, *classes])
 

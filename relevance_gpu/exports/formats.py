@@ -8,15 +8,24 @@ from typing import Any, NamedTuple
 
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
-from relevance_gpu.exports.coco import write_coco
+from relevance_gpu.exports.coco import COCO_SIGNATURE, write_coco
 from relevance_gpu.exports.counts import COUNTS_SIGNATURE, write_counts
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
 from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
 from relevance_gpu.exports.megadetector import write_megadetector
 from relevance_gpu.exports.options import Options
-from relevance_gpu.exports.survey import SURVEY_FILE
+from relevance_gpu.exports.sites import (
+    HISTORY_SIGNATURE,
+    SITES_SIGNATURE,
+    write_history,
+    write_sites,
+)
+from relevance_gpu.exports.survey import SURVEY_FILE, Survey
+from relevance_gpu.exports.video import write_video
+from relevance_gpu.exports.xmp import write_xmp
 from relevance_gpu.exports.yolo import write_yolo
+from relevance_gpu.names import counted
 from relevance_gpu.ops.outputs import Signature, require_own
 from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE
 from relevance_gpu.store.notes import NOTES_FILE
@@ -38,15 +47,21 @@ FORMATS = {
     "counts": Format(
         write_counts, ".csv", "independent events by camera, day and class", COUNTS_SIGNATURE
     ),
+    "sites": Format(
+        write_sites, ".csv", "events and trap nights by camera and class", SITES_SIGNATURE
+    ),
+    "history": Format(
+        write_history, ".csv", "detections, for an occupancy model", HISTORY_SIGNATURE
+    ),
     "geojson": Format(write_geojson, ".geojson", "a map for QGIS", GEOJSON_SIGNATURE),
     "megadetector": Format(
         write_megadetector, ".json", "for Timelapse and AddaxAI", '"detector": "relevance-gpu"'
     ),
     "camtrap-dp": Format(write_camtrap_dp, "", "for GBIF, Agouti and camtrapR"),
-    "coco": Format(
-        write_coco, "", "a COCO data set, to train a detector", "Finds of relevance-gpu"
-    ),
+    "coco": Format(write_coco, "", "a COCO data set, to train a detector", COCO_SIGNATURE),
     "yolo": Format(write_yolo, "", "a YOLO data set, to train a detector"),
+    "xmp": Format(write_xmp, "", "keywords for digiKam and Lightroom"),
+    "video": Format(write_video, "", "the clips, with boxes and names drawn on them"),
 }
 
 _RUN_FILES = {RUN_FILE, RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE, NOTES_FILE, SURVEY_FILE}
@@ -75,6 +90,7 @@ def export(
     only: str = "relevant",
     gap: float = 30,
     crops: bool = False,
+    occasion: int = 7,
     group_by: int | None = None,
     survey: str | os.PathLike | Mapping[str, Any] | None = None,
 ) -> str:
@@ -83,17 +99,33 @@ def export(
     require_among([only], SELECTIONS, "choice of finds")
     if not gap >= 0:
         raise InputError(f"The gap is {gap}. Give a number of minutes from 0 up.")
+    if not (isinstance(occasion, int) and 1 <= occasion <= 3660):
+        raise InputError(f"The occasion is {occasion!r}. Give a number of days from 1 to 3660.")
     if crops and format != "folders":
         raise InputError(f"Only the format folders holds crops, and {format} does not.")
     if group_by is not None and not (isinstance(group_by, int) and group_by >= 0):
         raise InputError(f"The folder level is {group_by!r}. Give a whole number from 0 up.")
     if isinstance(survey, str | os.PathLike):
         survey = Path(survey).expanduser()
-        if format == "counts" and not survey.exists():  # the others write a form there
+        if (
+            format not in ("geojson", "camtrap-dp") and not survey.exists()
+        ):  # those write a form there
             raise InputError(f"{survey} does not exist. Check the path.")
-    options = Options(gap, crops, usual_survey if survey is None else survey)
-    findings = replace(findings, only=only, group_by=group_by)
-    return FORMATS[format].write(findings, _target(out, format), options)
+    stated = Survey.read(usual_survey if survey is None else survey)
+    findings = replace(findings, only=only, group_by=group_by, survey=stated)
+    said = FORMATS[format].write(findings, _target(out, format), Options(gap, crops, occasion))
+    return said + _about_resets(findings)
+
+
+def _about_resets(findings: Findings) -> str:
+    if not (files := findings.resets):
+        return ""
+    more = f" and {counted(len(files) - 1, 'other file')}" if files[1:] else ""
+    return (
+        f"\nA camera's clock went back at {files[0]}{more}, so its times from there on are in "
+        "doubt, and no event spans that point. Give that file's true time under the camera's "
+        f"`clock` in {findings.survey.path or 'the survey'}."
+    )
 
 
 def _target(out: str | os.PathLike, format: str) -> Path:

@@ -10,7 +10,6 @@ from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.form import ask
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import remark, summary, write_json
-from relevance_gpu.exports.survey import Survey
 from relevance_gpu.store.run import BOX
 
 GEOJSON_SIGNATURE = (
@@ -23,24 +22,23 @@ Position = tuple[Point | None, str | None]
 
 def write_geojson(findings: Findings, out: Path, options: Options) -> str:
     """A find with no position keeps its feature, with the null geometry that the RFC provides."""
-    survey = Survey.read(options.survey)
     features = [
         _feature(record, find, position)
         for record in findings.found
-        for find, position in zip(record.finds, _positions(findings, record, survey), strict=True)
+        for find, position in zip(record.finds, _positions(findings, record), strict=True)
     ]
     unplaced = sum(feature["geometry"] is None for feature in features)
     if features and unplaced == len(features):
         needs = ["each camera's latitude and longitude"]
-        raise ask("No find has a position, so the map", needs, survey, findings)
+        raise ask("No find has a position, so the map", needs, findings)
     write_json(out, {"type": "FeatureCollection", "features": features})
     return summary(findings.found, out) + remark(unplaced, "find", "With no position: {}.")
 
 
-def _positions(findings: Findings, record: Record, survey: Survey) -> list[Position]:
+def _positions(findings: Findings, record: Record) -> list[Position]:
     item = record.item
     shared: Position = None, None
-    if surveyed := survey.camera(record.camera).position:
+    if surveyed := findings.survey.camera(record.camera).position:
         shared = surveyed, "camera"
     elif item.longitude is not None and item.latitude is not None:
         shared = (item.longitude, item.latitude), "picture"

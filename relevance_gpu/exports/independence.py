@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 
 from relevance_gpu.exports.finds import Find, Record
 
@@ -21,26 +21,37 @@ class Visit:
     end: datetime | None
     finds: list[tuple[Record, Find]] = field(default_factory=list)
 
+    @property
+    def day(self) -> date | None:
+        """The day on which it starts, if the camera knew the date."""
+        return self.start.date() if self.start and self.finds[0][0].clock.dated else None
+
+    @property
+    def most_at_once(self) -> int:
+        """The most finds of it in one picture."""
+        return max(Counter(record.item.id for record, _ in self.finds).values())
+
 
 def visits(records: Sequence[Record], gap: float, zone: tzinfo | None) -> list[Visit]:
     """A find starts a new visit if it comes at least `gap` minutes after the last of its class.
 
-    Finds with no time cannot be compared so. Each of their events is a visit with no start.
+    So does the first find after a reset of the clock. Finds with no time cannot be compared so.
+    Each of their events is a visit with no start.
     """
-    usual, series = _classes_of_tracks(records), defaultdict(list)
+    series = defaultdict(list)
     untimed: dict[tuple[str, str, int], Visit] = {}
     for record in records:
-        time = local_time(record, zone)
+        time = local_time(record, zone) if record.clock.running else None
         for find in record.finds:
-            key = record.camera, find.label if find.named else usual.get(find.event, find.label)
+            key = record.camera, find.label
             if time is None:
                 visit = untimed.setdefault((*key, find.event), Visit(*key, None, None))
                 visit.finds.append((record, find))
             else:
                 moment = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-                series[key].append((moment, time, record, find))
+                series[key, record.clock.reset_at].append((moment, time, record, find))
     timed: list[Visit] = []
-    for key, finds in sorted(series.items()):
+    for (key, _), finds in sorted(series.items()):
         last = None
         for moment, time, record, find in sorted(finds, key=lambda entry: entry[0]):
             if last is None or (moment > last and moment - last >= 60 * gap):
@@ -58,22 +69,3 @@ def local_time(record: Record, zone: tzinfo | None) -> datetime | None:
     if zone is None:
         return time
     return time.astimezone(zone) if time.tzinfo else time.replace(tzinfo=zone)
-
-
-def _classes_of_tracks(records: Sequence[Record]) -> dict[int, str]:
-    """One class for each event that follows one thing: a person's name, or else the commonest.
-
-    Otherwise a fox that the model fails to know in one frame would be counted twice.
-    """
-    votes: dict[int, Counter[tuple[bool, str]]] = defaultdict(Counter)
-    several: set[int] = set()
-    for record in records:
-        in_picture = Counter(find.event for find in record.finds)
-        several.update(event for event, number in in_picture.items() if number > 1)
-        for find in record.finds:
-            votes[find.event][find.named, find.label] += 1
-    return {
-        event: max(tally.items(), key=lambda vote: (vote[0][0], vote[1], vote[0][1]))[0][1]
-        for event, tally in votes.items()
-        if event not in several
-    }

@@ -3,14 +3,14 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count
-from pathlib import Path
+from itertools import chain, count
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from relevance_gpu.errors import InputError
-from relevance_gpu.exports.finds import Find, Record
+from relevance_gpu.exports.finds import VERDICT, Find, Record
 from relevance_gpu.names import counted
 from relevance_gpu.ops.files import atomic_write, scratch_folder, write_csv, writing
 from relevance_gpu.store.run import BOX
@@ -20,7 +20,6 @@ INDEX_FILE = "finds.csv"
 _LONGEST_NAME = 120  # bytes; Windows allows a whole path 260 characters
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')  # on Windows, whose rules are the strictest
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-_VERDICT = ("bucket", "confirmed", "named", "alert", "event", "cluster")
 
 
 @contextmanager
@@ -60,6 +59,20 @@ class Names:
         return name
 
 
+def mirrored(files: Iterable[str], suffixes: Mapping[str, str] | None = None) -> dict[str, Path]:
+    """For each file of the source, its own path inside an export, with a new suffix if given."""
+    paths, taken = {}, set()
+    for file in sorted(files):
+        parts = [part for part in PurePosixPath(file).parts if part not in ("/", "..")]
+        path = wish = Path(*(_FORBIDDEN.sub("_", part) for part in parts or ["_"]))
+        if suffixes:
+            path = wish.with_suffix(suffixes[file])
+        others = (path.with_name(f"{wish.name}-{number}{path.suffix}") for number in count(2))
+        paths[file] = next(p for p in chain([path], others) if str(p).casefold() not in taken)
+        taken.add(str(paths[file]).casefold())
+    return paths
+
+
 def write_json(path: Path, document: Any) -> None:
     with atomic_write(path) as scratch:
         scratch.write_text(json.dumps(document, allow_nan=False) + "\n")
@@ -67,12 +80,23 @@ def write_json(path: Path, document: Any) -> None:
 
 def write_index(path: Path, files: Sequence[tuple[str | None, Record, Find]]) -> None:
     """A row for each find, with the file that shows it and all that a file's name cannot say."""
-    header = ("file", "id", "relevance", "object", *BOX, "class", *_VERDICT, "camera", "time")
+    header = (
+        "file",
+        "id",
+        "relevance",
+        "object",
+        *BOX,
+        "class",
+        *VERDICT[:-2],
+        "camera",
+        "time",
+        *VERDICT[-2:],
+    )
     rows = (
         (
             *(name, record.item.id, find.relevance, find.object, *(find.box or [None] * 4)),
-            *(find.label, *(as_cell(find.verdict[column]) for column in _VERDICT)),
-            *(record.camera, record.item.time),
+            *(find.label, *(as_cell(find.verdict[column]) for column in VERDICT[:-2])),
+            *(record.camera, record.item.time, find.name, find.name_confidence),
         )
         for name, record, find in files
     )

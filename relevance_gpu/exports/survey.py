@@ -33,6 +33,8 @@ class Camera:
     longitude: float | None = None
     start: datetime | None = None
     end: datetime | None = None
+    clock: dict[str, datetime] = field(default_factory=dict)
+    """The true times of some of its files."""
 
     @property
     def position(self) -> Point | None:
@@ -57,6 +59,17 @@ class Survey:
 
     def camera(self, name: str) -> Camera:
         return self.cameras.get(as_label(name), Camera())
+
+    def true_times(self, camera: str, files: Collection[str]) -> dict[str, datetime]:
+        """Those of a camera's `clock`, by the `files` that they name in full or by their ends."""
+        times = {}
+        for name, true in self.camera(camera).clock.items():
+            meant = [file for file in files if f"/{file}".endswith(f"/{name}")]
+            if len(meant) > 1:
+                raise InputError(f"{name} may be {meant[0]} or {meant[1]}. Give its folder too.")
+            if meant:  # one survey may serve several runs
+                times[meant[0]] = true.replace(tzinfo=None)
+        return times
 
     @classmethod
     def read(cls, source: Path | Mapping[str, Any] | None) -> Self:
@@ -148,7 +161,18 @@ def _camera(value: Any) -> Camera:
         _parsed(given, "longitude", lambda x: _degrees(x, 180), "degrees from -180 to 180"),
         _parsed(given, "start", lambda x: _moment(x, time.min), dates),
         _parsed(given, "end", lambda x: _moment(x, time(23, 59, 59)), dates),
+        _true_times(_mapping(given.get("clock"))),
     )
+
+
+def _true_times(given: dict[Any, Any]) -> dict[str, datetime]:
+    def exact(written: str) -> datetime:
+        if ":" not in written:
+            raise ValueError(written)
+        return _moment(written, time.min)
+
+    times = {str(file): _parsed(given, file, exact, "2024-03-14 17:05") for file in given}
+    return {file.replace("\\", "/"): true for file, true in times.items() if true}
 
 
 def _degrees(written: str, limit: int) -> float:

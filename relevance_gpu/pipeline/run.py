@@ -131,7 +131,7 @@ class Run:
     def export(self, format: str, out: str | os.PathLike, **options: Any) -> str:
         """Write the finds as `relevance-gpu export` does, and say what was written.
 
-        The options are that command's flags: `only`, `gap`, `crops`, `group_by` and `survey`.
+        The options are that command's flags, such as `only` and `gap`.
         """
         findings = Findings(self.stored, decision_of(self.stored, self.results), self.originals)
         return export(findings, format, out, **options)

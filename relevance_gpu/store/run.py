@@ -167,13 +167,11 @@ class StoredRun:
         return np.argsort(self.picture, kind="stable"), starts
 
     def item(self, row: int) -> Item:
-        cells = self.rows.slice(row, 1).to_pylist()[0]
-        return Item(
-            **{name: cells[name] for name in _TEXT + _NUMBERS},
-            path=cells["path"] and os.fsdecode(cells["path"]),
-            box=None if cells["left"] is None else tuple(cells[side] for side in BOX),
-            empty=cells["empty"],
-        )
+        return _item(self.rows.slice(row, 1).to_pylist()[0])
+
+    def items(self, rows: np.ndarray) -> Iterator[Item]:
+        for batch in self.rows.take(rows).to_batches(_ROWS_AT_ONCE):
+            yield from map(_item, batch.to_pylist())
 
     def write(self, path: Path) -> None:
         with path.open("wb") as file, pa.ipc.new_file(file, self.schema) as writer:
@@ -257,6 +255,15 @@ def run_name(folder: Path) -> str | None:
             return json.loads((open_batches(file)[0].metadata or {})[b"run"])["name"]
     except (OSError, pa.ArrowException, KeyError):
         return None
+
+
+def _item(cells: dict[str, Any]) -> Item:
+    return Item(
+        **{name: cells[name] for name in _TEXT + _NUMBERS},
+        path=cells["path"] and os.fsdecode(cells["path"]),
+        box=None if cells["left"] is None else tuple(cells[side] for side in BOX),
+        empty=cells["empty"],
+    )
 
 
 def _tabulate(items: list[Item]) -> pa.Table:

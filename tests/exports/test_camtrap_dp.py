@@ -104,9 +104,39 @@ def test_observations_say_no_more_than_is_known(package):
     assert set(cells(rows, "count", "classificationProbability")) == {("", "")}
     assert len({row["observationID"] for row in rows}) == len(rows) == 10
     fox = [row for row in rows if row["eventID"] == in_media[0]["eventID"]]
-    assert cells(fox, "observationLevel", "mediaID", "eventStart", "eventEnd")[2:] == [
-        ("event", "", "2024-03-14T21:00:00+01:00", "2024-03-14T21:20:00+01:00")
+    assert (
+        cells(fox, "observationLevel", "mediaID", "eventStart", "eventEnd")[3:]
+        == [("event", "", "2024-03-14T21:00:00+01:00", "2024-03-14T21:20:00+01:00")] * 2
+    )  # the fox, and the unknown thing beside it
+
+
+def test_each_event_holds_its_media_and_agrees_with_them(make_run, clip, table):
+    def still(minute, **row):
+        return {"id": f"007/{minute}.png", "time": f"2024-03-14T21:{minute}"} | row
+
+    fox = {"bucket": "ID_R"}
+    rows = [still(10, event=0, **fox), still(11, event=0), still(12, event=0, **fox)]
+    rows += [still(13, blank=True), still(14, answer_class="quad", **fox), still(15, **fox)]
+    gps = {"latitude": 47.0, "longitude": 7.0}
+    rows += [clip(2.0, time="2024-03-15T08:00:02.500", **fox, **gps)]
+    (make_run(rows) / "survey.yaml").write_text(SURVEY)
+    export_run("run", "camtrap-dp", "out")
+    observations, media = table("out/observations.csv"), table("out/media.csv")
+    events = [row for row in observations if row["observationLevel"] == "event"]
+    assert cells(events, "eventID", "observationType") == [
+        *(("1", "animal"), ("1", "vehicle"), ("2", "animal"))
     ]
+    for medium in media:  # as the standard's R package links them
+        holding = [
+            event
+            for event in events
+            if event["deploymentID"] == medium["deploymentID"]
+            and event["eventStart"] <= medium["timestamp"] <= event["eventEnd"]
+        ]
+        own = [row for row in observations if row["mediaID"] == medium["mediaID"]]
+        assert {row["eventID"] for row in own} == {event["eventID"] for event in holding}
+        kinds = {row["observationType"] for row in own} - {"blank"}
+        assert holding and kinds <= {event["observationType"] for event in holding}
 
 
 def test_the_metadata_covers_the_tables(package):

@@ -1,5 +1,6 @@
 """COCO, YOLO and folders: read back by pycocotools and by the product's own readers."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from torchvision.datasets import CocoDetection
 
 from relevance_gpu import InputError, export_run
 from relevance_gpu.cli.main import main
@@ -46,6 +48,15 @@ def test_pycocotools_reads_the_boxes_and_scores_them_as_perfect(run, boxes):
     evaluation = COCOeval(coco, guesses, "bbox")
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     assert evaluation.stats[0] == pytest.approx(1)
+
+
+def test_training_gets_numbers_as_ids_and_camera_trap_tools_get_text(make_run):
+    export_run(make_run([{"id": f"{n}.png"} for n in range(11)]), "coco", "set")
+    assert len(CocoDetection("set/images", "set/annotations.json")[10][1]) == 1
+    document = json.loads(Path("set/camera_traps.json").read_text())
+    ids = [image["id"] for image in document["images"]]
+    assert ids == [str(n) for n in range(1, 12)]
+    assert [(a["id"], a["image_id"]) for a in document["annotations"]] == [(i, i) for i in ids]
 
 
 def test_coco_reads_back_as_boxes_or_as_a_source_of_its_own(run, boxes):

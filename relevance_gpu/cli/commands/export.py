@@ -15,24 +15,27 @@ def export(
     only: str = "relevant",
     gap: float = 30,
     crops: bool = False,
+    occasion: int = 7,
     group_by: int | None = None,
     survey: str | None = None,
 ) -> None:
     """Write the finds in RUN, the folder that `triage` wrote, in another program's format.
 
     Args:
-        format: coco, yolo, megadetector, camtrap-dp, geojson, counts or folders.
+        format: counts, sites, history, geojson, megadetector, camtrap-dp, coco, yolo, xmp, video
+            or folders.
         out: The file to write, or a new folder.
         only: Which finds: relevant, new, confirmed, or alerts (with the confirmed ones).
-        gap: Minutes between independent events, for counts and camtrap-dp.
+        gap: Minutes between independent events, for the tables and camtrap-dp.
         crops: With folders, save a crop of each find and not the whole picture.
+        occasion: With history, the days in each column.
         group_by: The folder level that names each picture's camera.
         survey: A YAML file of the cameras' places and dates. Left out: survey.yaml in RUN.
     """
     from relevance_gpu.exports.formats import export_run
 
     options = {"only": only, "gap": gap, "crops": crops, "group_by": group_by, "survey": survey}
-    log.info(export_run(run, format, out, **options))
+    log.info(export_run(run, format, out, occasion=occasion, **options))
 
 
 def main(args: Sequence[str]) -> None:

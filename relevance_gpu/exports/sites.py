@@ -1,0 +1,108 @@
+"""Tables of classes by camera: their rates, and the detection history of an occupancy model."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from relevance_gpu.errors import InputError
+from relevance_gpu.exports.finds import Findings
+from relevance_gpu.exports.independence import Visit, local_time, visits
+from relevance_gpu.exports.options import Options
+from relevance_gpu.exports.output import remark
+from relevance_gpu.names import counted
+from relevance_gpu.ops.files import write_csv
+from relevance_gpu.ops.outputs import table_of
+
+_HEADER = ("camera", "class", "events", "trap_nights", "events_per_100_nights", "most_at_once")
+SITES_SIGNATURE = table_of(",".join(_HEADER))
+HISTORY_SIGNATURE = table_of("camera,class", r"\d{4}-\d\d-\d\d")
+_MOST_OCCASIONS = 5000
+
+
+class _Period(NamedTuple):
+    """Days on which a camera was working, from the first to the last."""
+
+    first: date
+    last: date
+    dated: bool = True
+
+
+def write_sites(findings: Findings, out: Path, options: Options) -> str:
+    """A row for every camera and class, also where the class was never seen."""
+    periods, seen = _periods(findings), _visits(findings, options)
+
+    def row(camera: str, label: str) -> tuple[object, ...]:
+        found, working = seen[camera, label], periods[camera]
+        nights = max(1, sum((p.last - p.first).days for p in working)) if working else None
+        rate = nights and round(100 * len(found) / nights, 2)
+        most = max((visit.most_at_once for visit in found), default=0)
+        return camera, label, len(found), nights, rate, most
+
+    write_csv(out, _HEADER, (row(*pair) for pair in product(periods, findings.classes)))
+    unknown = sum(not working for working in periods.values())
+    note = remark(unknown, "camera", "With no dates, and so with no nights: {}.")
+    events = counted(sum(map(len, seen.values())), "independent event")
+    return f"Exported {events} at {counted(len(periods), 'camera')} to {out}.{note}"
+
+
+def write_history(findings: Findings, out: Path, options: Options) -> str:
+    """A column for each occasion: 1 for seen, 0 for not seen, and NA for a camera that was off."""
+    periods = {name: [p for p in each if p.dated] for name, each in _periods(findings).items()}
+    seen, length = _visits(findings, options), timedelta(days=options.occasion)
+    days = [day for each in periods.values() for period in each for day in period[:2]]
+    count = (max(days) - min(days)) // length + 1 if days else 0
+    if count > _MOST_OCCASIONS:
+        raise InputError(
+            f"The pictures are from {min(days)} to {max(days)}, which makes {count:,} occasions. "
+            "Correct the cameras' clocks in the survey file, or give a longer --occasion."
+        )
+    starts = [min(days) + number * length for number in range(count)]
+
+    def cells(camera: str, label: str) -> Iterator[object]:
+        records = [record for visit in seen[camera, label] for record, _ in visit.finds]
+        times = (local_time(r, findings.survey.timezone) for r in records if r.clock.dated)
+        hits = {(time.date() - starts[0]) // length for time in times if time and starts}
+        for number, start in enumerate(starts):
+            working = any(p.first < start + length and p.last >= start for p in periods[camera])
+            yield int(number in hits) if working else "NA"
+
+    rows = ((*pair, *cells(*pair)) for pair in product(periods, findings.classes))
+    write_csv(out, ("camera", "class", *map(str, starts)), rows)
+    undated = sum(visit.day is None for each in seen.values() for visit in each)
+    note = remark(undated, "event", "Left out: {} with no date.")
+    occasions = counted(count, "occasion")
+    return f"Exported {occasions} at {counted(len(periods), 'camera')} to {out}.{note}"
+
+
+def _visits(findings: Findings, options: Options) -> dict[tuple[str, str], list[Visit]]:
+    seen = defaultdict(list)
+    for visit in visits(findings.found, options.gap, findings.survey.timezone):
+        seen[visit.camera, visit.label].append(visit)
+    return seen
+
+
+def _periods(findings: Findings) -> dict[str, list[_Period]]:
+    """By camera, the survey's start and end, or else the days of each stretch of its clock."""
+    survey = findings.survey
+    days: dict[str, dict[tuple[str, bool], list[date]]] = defaultdict(lambda: defaultdict(list))
+    for record in findings.everything():
+        stretches = days[record.camera]
+        if time := local_time(record, survey.timezone):
+            stretches[record.clock.reset_at, record.clock.dated].append(time.date())
+    periods = {}
+    for name, stretches in sorted(days.items()):
+        spans = [_Period(min(each), max(each), key[1]) for key, each in sorted(stretches.items())]
+        start, end = (
+            time and time.date() for time in (survey.camera(name).start, survey.camera(name).end)
+        )
+        if start and end:
+            spans = [_Period(start, end)]
+        elif len(spans) == 1:
+            spans = [_Period(start or spans[0].first, end or spans[0].last)]
+        if any(span.last < span.first for span in spans):
+            raise InputError(f"The camera {name!r} ends before it starts. Correct the survey file.")
+        periods[name] = spans
+    return periods
