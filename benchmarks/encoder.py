@@ -16,8 +16,7 @@ from PIL import Image
 from timing import race
 
 from relevance_gpu.encoders import Encoder, load_encoder
-from relevance_gpu.objects.fixed import Surveyor
-from relevance_gpu.objects.patches import load_network
+from relevance_gpu.finders.usual_view import Surveyor
 from relevance_gpu.pipeline.hardware import Hardware
 
 
@@ -44,7 +43,7 @@ def main() -> None:
     files = sorted(args.folder.iterdir())
     print(f"| Network | {' | '.join(args.precisions)} | int8 | Gain | Cosine |")
     print("|---" * (len(args.precisions) + 4) + "|")
-    for network in [*map(load_encoder, args.encoders), Surveyor(load_network(), 2048)]:
+    for network in [*map(load_encoder, args.encoders), Surveyor(336)]:
         print(measure(network, files, args.precisions, args.rounds), flush=True)
 
 

@@ -25,7 +25,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.records import Objects
-from relevance_gpu.objects.boxes import iou
+from relevance_gpu.finders.boxes import iou
 
 SIDES = ("left", "top", "right", "bottom")
 EXAMPLES, ROUNDS, QUESTIONS = 10, 4, 5

@@ -12,7 +12,7 @@ import resource
 import tempfile
 import time
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,12 +25,16 @@ from torch import Tensor
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.images import open_picture
 from relevance_gpu.data.records import Item, Objects, concatenated
+from relevance_gpu.data.sequences import by_number
 from relevance_gpu.encoders import Encoder
-from relevance_gpu.objects.patches import PATCH, Patches
+from relevance_gpu.finders.networks.patches import PATCH, Patches
+from relevance_gpu.finders.zones import Zones
 from relevance_gpu.pipeline.embedding import Embedder
+from relevance_gpu.pipeline.finding import Finding
+from relevance_gpu.pipeline.live.camera import Camera
+from relevance_gpu.pipeline.live.files import Frame
 from relevance_gpu.pipeline.live.scene import LiveScene
-from relevance_gpu.pipeline.sequences import by_number
-from relevance_gpu.pipeline.streaming import ObjectStream
+from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.store.tables import Tables
 
@@ -40,10 +44,15 @@ WARM_UP = 200
 def seen_live(pipeline: RelevancePipeline, paths: list[str]) -> Objects:
     """The rows that a watch makes of the frames. They do not depend on the task."""
     pipeline.fit(paths[:2], objects="fixed")
-    stream, frames = ObjectStream(pipeline.embedder, pipeline.detector, "auto"), []
+    finding, frames = Finding("auto", cropped=True), []
+    camera = Camera(
+        pipeline.embedder, pipeline.detector, finding, pipeline.options, Zones(), count()
+    )
     for path in paths:
         with open_picture(item := Item(path, path=path)) as picture:
-            frames.append(stream.see(item, picture.read())[0])
+            frames.append(
+                camera.see(Frame(item, picture.read(), path), Searches())[0].with_setting(True)
+            )
     return concatenated(frames)
 
 
@@ -92,11 +101,11 @@ def accuracy(args: argparse.Namespace) -> None:
     print(line("mean", np.mean(results, 0)))
 
 
-def drawn(count: int) -> Iterator[Image.Image]:
+def drawn(frames: int) -> Iterator[Image.Image]:
     """A meadow of 252 pixels, which a square of a new colour crosses in half of the frames."""
     rng = np.random.default_rng(0)
     ground = (np.array([60, 140, 60]) + rng.integers(-12, 12, (252, 252, 1))).astype(np.uint8)
-    for number in range(count):
+    for number in range(frames):
         if number % 20 == 0:
             colour, top = rng.integers(0, 256, 3), rng.integers(196)
         frame = ground.copy()
@@ -136,8 +145,7 @@ def memory(args: argparse.Namespace) -> None:
     with (
         tempfile.TemporaryDirectory() as out,
         patch.dict(os.environ, RELEVANCE_GPU_CACHE=f"{out}/cache"),
-        patch("relevance_gpu.pipeline.streaming.load_network", ByColour),
-        patch("relevance_gpu.pipeline.finding.load_network", ByColour),
+        patch("relevance_gpu.finders.networks.patches.load_network", ByColour),
         patch.object(Embedder, "encoder_for", lambda *_: encoder),
     ):
         pipeline = RelevancePipeline(gpus=0, precision=32, objects="fixed")

@@ -15,7 +15,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.records import Objects
-from relevance_gpu.pipeline.events import find_events
+from relevance_gpu.finders.events import find_events
 
 SUITES = json.loads(Path(__file__).with_name("tasks.json").read_text())
 

@@ -1,7 +1,10 @@
+import runpy
 from contextlib import suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -24,6 +27,22 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RELEVANCE_GPU_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def stand_ins():
+    return SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("stand_ins.py"))))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def word_boxes(stand_ins):
+    """The detector is slow, so a stand-in takes its place. This is the real one."""
+    from relevance_gpu.finders.networks import owl
+
+    real = owl.WordBoxes
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(owl, "WordBoxes", stand_ins.Blobs)
+        yield real
 
 
 class World:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import runpy
 import shlex
 from pathlib import Path
 
@@ -10,15 +9,14 @@ import pytest
 
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.demo_card import draw_card
-from relevance_gpu.pipeline import finding
+from relevance_gpu.finders.networks import patches
 
 ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(autouse=True)
-def _stand_in_finder(monkeypatch):
-    network = runpy.run_path(str(ROOT / "tests" / "objects" / "conftest.py"))["ByColour"]
-    monkeypatch.setattr(finding, "load_network", network)
+def _stand_in_finder(monkeypatch, stand_ins):
+    monkeypatch.setattr(patches, "load_network", stand_ins.ByColour)
 
 
 def blocks(page, language, encoder):

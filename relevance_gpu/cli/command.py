@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 # Flags that stand for an option of a section.
 _SHORT_FLAGS = {
     "model.encoder": (str, "clip (default), dinov2-small, log-mel, a model's name or a folder."),
-    "data.objects": (str, "How to find the things in pictures: auto, fixed, moving or off."),
+    "data.objects": (str, "How to find things: auto, fixed, moving, overhead or off."),
+    "data.ignore": (str, "A YAML file of each camera's zones, in which objects are left out."),
     "data.fps": (float, "Frames to take from each second of video. Left out: 1."),
     "data.tile": (int, "Also embed squares of this many pixels; try 1.5 times an object's side."),
     "data.boxes": (str, "Boxes to crop: COCO or MegaDetector JSON, CSV, or a VOC or YOLO folder."),

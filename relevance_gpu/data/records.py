@@ -43,11 +43,13 @@ class Item:
     sequence: str | None = None
     """The burst that it belongs to, where the source says."""
     note: str | None = None
-    """What was odd about a file that was read all the same."""
+    """What was odd about a file that was read all the same, or why it is not called empty."""
     content: str | None = None
     """A digest of the picture's file and its position in a video, once it has been read."""
     empty: bool = False
-    """Whether this is a fixed camera's picture in which no object was found."""
+    """Whether no object was found in this picture. With a `note`, it may hold one all the same."""
+    size: tuple[int, int] | None = field(default=None, compare=False)
+    """The picture's width and height, once it has been read. No file of ours keeps it."""
 
 
 @dataclass

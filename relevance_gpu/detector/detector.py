@@ -33,6 +33,11 @@ class RelevanceDetector(Memory):
         settings: The fields of `Settings`.
     """
 
+    @property
+    def known_looks(self) -> Tensor:
+        """The examples' own embeddings, without their pictures'."""
+        return split_views(self.known, self.settings.views)[0]
+
     def describe(self) -> str:
         """The device, and what runs each stage."""
         settings, device = self.settings, self.known.device

@@ -73,7 +73,7 @@ class TransformersEncoder(ImageEncoder):
     def __init__(self, name: str, model: str, size: int | None) -> None:
         import transformers
 
-        with _quiet():
+        with quiet():
             network, report = transformers.AutoModel.from_pretrained(
                 model, dtype="float32", trust_remote_code=False, output_loading_info=True
             )
@@ -164,7 +164,7 @@ def _side(size: Any) -> int:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide the loading bar and the report on unused heads. Missing weights are checked apart."""
     from transformers.utils import logging
 

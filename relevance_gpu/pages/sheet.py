@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from relevance_gpu.data.images import open_picture
 from relevance_gpu.data.records import Item
 from relevance_gpu.errors import InputError
-from relevance_gpu.objects.boxes import placed
+from relevance_gpu.finders.boxes import placed
 
 MOST_PICTURES = 200
 

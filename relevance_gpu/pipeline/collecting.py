@@ -8,12 +8,9 @@ from datetime import datetime
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Item, Objects, why
-from relevance_gpu.data.tiles import Tiles
-from relevance_gpu.errors import InputError
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.pipeline.loading import Chunk, Decoded
 from relevance_gpu.store.cache import Cache
-from relevance_gpu.store.contents import Content
 from relevance_gpu.store.entries import pack
 
 _SAVE_SECONDS = 2.0  # the most work that a killed run loses, beyond the batch in hand
@@ -62,26 +59,8 @@ class Collector:
             for start in range(0, whole, self.batch_size):
                 self._outputs.append(self.encode(inputs[start : start + self.batch_size]))
             self._inputs = inputs[whole:]
-        for reading, tiles, content in chunk.streamed:
-            self._stream(reading, tiles, content, chunk.inputs.device)
         if time.monotonic() - self._saved_at > _SAVE_SECONDS:
             self.save()
-
-    def _stream(
-        self, reading: Decoded, tiles: Tiles, content: Content, device: torch.device
-    ) -> None:
-        """Encode a picture's tiles a batch at a time, so that their pixels are never all held."""
-        try:
-            batches = (torch.from_numpy(b).to(device) for b in tiles.batches(self.batch_size))
-            rows = torch.cat([self._encode_padded(batch) for batch in batches])
-            content.confirm()
-        except (InputError, OSError) as error:
-            self.tally.skipped.append((reading.position, why(error)))
-            return
-        self.cache.put({reading.key: pack(reading.details, rows.cpu().numpy())})
-        self.tally.readings.append(reading)
-        self.tally.fresh += 1
-        self._blocks.append(rows)
 
     def _encode_padded(self, inputs: Tensor) -> Tensor:
         padding = inputs.new_zeros(self.batch_size - len(inputs), *inputs.shape[1:])
@@ -98,20 +77,17 @@ class Collector:
         self.save()
 
     def save(self) -> None:
-        """Write the items whose rows are all encoded to the cache."""
+        """Write the items that are encoded to the cache."""
         entries, self._entries = self._entries, {}
         if self._outputs:
             outputs = torch.cat(self._outputs)
-            copy, start, done = outputs.cpu().numpy(), 0, 0
-            for reading in self._unsaved:
-                if (stop := start + len(reading.details)) > len(copy):
-                    break
-                entries[reading.key] = pack(reading.details, copy[start:stop])
-                start, done = stop, done + 1
-            self.tally.readings += self._unsaved[:done]
-            self.tally.fresh += done
-            self._blocks.append(outputs[:start])
-            self._unsaved, self._outputs = self._unsaved[done:], [outputs[start:]]
+            done, self._unsaved = self._unsaved[: len(outputs)], self._unsaved[len(outputs) :]
+            rows = zip(done, outputs.cpu().numpy(), strict=True)
+            entries |= {reading.key: pack(reading.details, row) for reading, row in rows}
+            self.tally.readings += done
+            self.tally.fresh += len(done)
+            self._blocks.append(outputs)
+            self._outputs = []
         if entries:
             self.cache.put(entries)
         self._saved_at = time.monotonic()
@@ -125,12 +101,11 @@ class Collector:
 def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Objects:
     """Join the processes' shares in the order of `items`. `rows` follows the order of `tallies`."""
     readings = [reading for tally in tallies for reading in tally.readings]
-    positions = [reading.position for reading in readings for _ in reading.details]
+    positions = [reading.position for reading in readings]
     order = torch.tensor(positions, dtype=torch.int64).argsort(stable=True)
     found = [
-        _completed(items[reading.position], details | {"content": reading.content})
+        _completed(items[reading.position], reading.details | {"content": reading.content})
         for reading in sorted(readings, key=lambda reading: reading.position)
-        for details in reading.details
     ]
     skipped = sorted(pair for tally in tallies for pair in tally.skipped)
     reasons = [(items[position].id, reason) for position, reason in skipped]
@@ -138,8 +113,8 @@ def assemble(items: list[Item], tallies: Sequence[Tally], rows: Tensor) -> Objec
 
 
 def _completed(item: Item, details: dict) -> Item:
-    if "box" in details:  # JSON has no tuples
-        details = details | {"box": tuple(details["box"])}
+    if "size" in details:  # JSON has no tuples
+        details = details | {"size": tuple(details["size"])}
     if item.time and datetime.fromisoformat(item.time).tzinfo:  # a survey's table corrects clocks
         details = details | {"time": item.time}
     return replace(item, **details)

@@ -20,7 +20,7 @@ from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.examples import described
-from relevance_gpu.pipeline.rows import embed_boxes
+from relevance_gpu.pipeline.finding import Finding, objects_of
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import StoredRun
@@ -77,7 +77,6 @@ def _embedded(embedder: Embedder, detector: RelevanceDetector, picture: Item, bo
     with open_picture(picture) as opened:
         size, views = opened.size, detector.settings.views
     item = replace(picture, box=clipped(box, size), empty=False)
-    if views > 1 and not is_mosaic(size):
-        return embed_boxes(embedder, detector, [item])
-    crop = embedder.embed(Source("the box", [item]), detector.info.encoder)
+    finding = Finding("auto" if views > 1 and not is_mosaic(size) else "off")
+    crop = objects_of(embedder, Source("the box", [item]), detector.info.encoder, finding)
     return crop.with_setting(views > 1)

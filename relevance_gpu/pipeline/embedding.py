@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
@@ -27,8 +28,6 @@ from relevance_gpu.store.cache import Cache
 
 log = logging.getLogger(__name__)
 
-Then = Callable[[Objects], Objects] | None
-"""More work on a source's embedded pictures, which an estimate of its cost should count."""
 
 _CACHE_OVERHEAD = 1.2  # keys, details and part-filled pages, over the embeddings themselves
 
@@ -37,7 +36,12 @@ _CACHE_OVERHEAD = 1.2  # keys, details and part-filled pages, over the embedding
 class _Spent:
     """What embedding a source has taken so far."""
 
+    started: float = 0.0
+    read: int = 0
+    pictures: int = 0
+    """Those of the `read` that the cache lacked."""
     fresh: int = 0
+    """The rows of any network that it lacked."""
     padding_seconds: float = 0.0
     size: int = 0
 
@@ -78,19 +82,35 @@ class Embedder:
             require_same(stored, held.settings, "This run")
         return held.to(self.hardware.device)
 
-    def embed(self, source: Source, wanted: EncoderSettings = None, then: Then = None) -> Objects:
-        """The rows of `source`, on the device, in every process."""
+    @contextmanager
+    def sampled(self, source: Source) -> Iterator[Source]:
+        """What `--sample` takes of `source`. The work on it gives an estimate for the whole."""
         total, count = len(source.items), source.options.sample
-        if count is not None and total:
-            source = source.take(sample_rows(source.items, count, self.seed))
+        if count is None or not total:
+            yield source
+            return
+        source = source.take(sample_rows(source.items, count, self.seed))
+        self._spent = spent = _Spent()
+        yield replace(source, options=replace(source.options, sample=None))
+        if spent.read:
+            seconds = time.monotonic() - spent.started - spent.padding_seconds
+            _estimate(
+                total, seconds / spent.pictures if spent.pictures else None, spent.size / spent.read
+            )
+
+    def embed(self, source: Source, wanted: EncoderSettings = None) -> Objects:
+        """A row for each item of `source`, on the device, in every process."""
+        if source.options.sample is not None and source.items:
+            with self.sampled(source) as sample:
+                return self.embed(sample, wanted)
         if source.embedded:
             embedded = self._from_embeddings(source, source.embedded, wanted)
         elif source.items:
-            embedded = self._from_files(source, self.encoder_for(wanted), total, then)
+            embedded = self._from_files(source, self.encoder_for(wanted))
         else:
             embedded = Objects(torch.empty(0), [], skipped=source.skipped)
         embedded = embedded.without_blanks()
-        if noted := {item.id: item.note for item in embedded.items if item.note}:
+        if noted := {item.id: item.note for item in embedded.items if item.note and not item.empty}:
             first = ": ".join(next(iter(noted.items())))
             log.info(
                 "Read %d in %s despite a fault. The first is %s", len(noted), source.name, first
@@ -122,7 +142,7 @@ class Embedder:
         hardware, device = self.hardware.for_network(encoder), self.hardware.device
         if reader is None and encoder.size is None:
             reader = SoundReader(encoder.network.preprocess)
-        reader = reader or PictureReader(encoder.size or 0, options.tile)
+        reader = reader or PictureReader(encoder.size or 0)
         asked = options.batch_size
         batch_size = hardware.batch_size(encoder, asked)
         cache = Cache(encoder.settings | hardware.arithmetic(encoder, asked))
@@ -166,22 +186,19 @@ class Embedder:
             stored.to(device), items=source.items, encoder=settings, skipped=source.skipped
         )
 
-    def _from_files(self, source: Source, encoder: Encoder, total: int, then: Then) -> Objects:
-        started, self._spent = time.monotonic(), _Spent()
+    def _from_files(self, source: Source, encoder: Encoder) -> Objects:
+        spent, before = self._spent, self._spent.fresh
+        spent.started = time.monotonic()  # now that the encoder has loaded
         precision = self.hardware.for_network(encoder).precision
         where = f"{self.hardware.processes} × {self.hardware.device.type}"
         log.info("Encoder %s on %s, precision %s.", encoder.name, where, precision)
         embedded = self.encode(source.items, encoder, source.options)
-        fresh, read = self._spent.fresh, len(source.items) - len(embedded.skipped)
-        log.info("%s: %d embedded, %d from the cache.", source.name, fresh, read - fresh)
-        skipped = source.skipped + embedded.skipped
-        embedded = replace(embedded, encoder=encoder.settings, skipped=skipped)
-        if then and read:
-            embedded = then(embedded)
-        if source.options.sample is not None and read:
-            seconds = time.monotonic() - started - self._spent.padding_seconds
-            _estimate(total, seconds / fresh if fresh else None, self._spent.size / read)
-        return embedded
+        spent.pictures, spent.read = spent.fresh - before, len(embedded.items)
+        cached = spent.read - spent.pictures
+        log.info("%s: %d embedded, %d from the cache.", source.name, spent.pictures, cached)
+        return replace(
+            embedded, encoder=encoder.settings, skipped=source.skipped + embedded.skipped
+        )
 
 
 def _loader(chunks: Chunks, hardware: Hardware, workers: int | None) -> DataLoader:

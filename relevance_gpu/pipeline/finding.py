@@ -1,231 +1,163 @@
-"""From whole pictures to the boxes of the things in them, by the way that suits the footage."""
+"""The objects of a whole source: the steps of `steps.py`, with a warm-up pass before them."""
 
 import logging
 from collections import defaultdict
-from dataclasses import replace
-from functools import cached_property
-from statistics import median, median_low
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
-import torch
 
-from relevance_gpu.data.records import Box, Item, Objects
-from relevance_gpu.encoders import Encoder
+from relevance_gpu.data.records import EncoderSettings, Item, Objects, concatenated
+from relevance_gpu.data.sequences import by_number, place_of
 from relevance_gpu.errors import InputError
-from relevance_gpu.names import counted
-from relevance_gpu.objects.boxes import placed
-from relevance_gpu.objects.fixed import MEMORY, MIN_PICTURES, Surveyor, UsualView
-from relevance_gpu.objects.layouts import Layouts, recurring
-from relevance_gpu.objects.moving import Proposer, Sighting, merged
-from relevance_gpu.objects.patches import REPOSITORY, NoFinderError, PatchNetwork, load_network
+from relevance_gpu.finders.base import Finder
+from relevance_gpu.finders.candidates import Detectors
+from relevance_gpu.finders.common import one_each
+from relevance_gpu.finders.function import ByFunction
+from relevance_gpu.finders.memory import Memory
+from relevance_gpu.finders.supplied import SuppliedBoxes
+from relevance_gpu.finders.tiles import Tiles
+from relevance_gpu.finders.ways import WAYS, Context
+from relevance_gpu.finders.whole import WholePicture
+from relevance_gpu.finders.zones import Zones
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.loading import WindowReader
-from relevance_gpu.pipeline.options import SourceOptions
-from relevance_gpu.pipeline.sequences import by_number, place_of
+from relevance_gpu.pipeline.frames import FileFrames
+from relevance_gpu.pipeline.options import SEARCHES
+from relevance_gpu.pipeline.sources import Source
+from relevance_gpu.pipeline.steps import Searches, objects_in
 
 log = logging.getLogger(__name__)
 
-Boxes = dict[str, list[Box]]
-"""By a picture's id, its objects. An empty picture has none, and one left whole is not listed."""
+OWN = "own"
+"""The way of a model that was fitted with the user's own finder."""
 
-TINY, SMALL = 160, 384
-"""Longer sides in pixels. `auto` never searches tiny pictures, and small ones only with cause."""
-
-_LAYOUTS = (256, 4096)  # the least and the most pictures that say whether cameras are fixed
-_GLANCES = 24  # the pictures that say whether the rest are photographs of one subject
-_SPARSE = 0.15  # of the scenes recur on a card that has few pictures for each season and light
-_CLOSE_UP = 0.3  # the share of a picture that a subject fills when there is nothing to crop
+_STRETCH = 1024  # pictures that are searched together, which bounds a usual view's memory
 
 
-class Finder:
-    """Finds the objects in one source's pictures.
+@dataclass(frozen=True)
+class Finding:
+    """How the objects of a source are to be found."""
+
+    way: str
+    """The model's `--objects`. A source's own options overrule it."""
+    cropped: bool = False
+    """Whether the model's examples were cut out of their pictures."""
+    examples: bool = False
+    """Whether each picture is an example of a class, and so gives one object."""
+    independent: bool = False
+    """Let no picture's objects depend on another picture."""
+    own: Any = None
+    """The user's `Finder`, or a function from a picture to its boxes."""
+    detectors: Detectors = field(default_factory=Detectors)
+
+    def finder(self, way: str, memory: Memory) -> Finder:
+        if way != OWN:
+            context = Context(self.detectors, None if self.independent else memory, self.cropped)
+            return (WAYS[way].for_examples if self.examples else WAYS[way].for_batch)(context)
+        if self.own is None:
+            raise InputError(
+                "The model was fitted with your own finder. Give it again as finder=, or choose "
+                "another way with --objects."
+            )
+        return self.own if hasattr(self.own, "find") else ByFunction(self.own)
+
+    def way_for(self, asked: str | None) -> str:
+        return asked or (self.way if self.own is None else OWN)
+
+
+def objects_of(
+    embedder: Embedder,
+    source: Source,
+    wanted: EncoderSettings,
+    finding: Finding,
+    searches: Searches | None = None,
+) -> Objects:
+    """A row for each object of `source`, and one for each picture that has none.
 
     Args:
-        embedder: Runs the networks, through the cache.
-        options: How the source is read. `objects` must be auto, fixed or moving.
-        name: The source's, for messages.
+        embedder: Runs the encoder and the finders' networks.
+        source: The pictures.
+        wanted: The model's encoder.
+        finding: How they are searched.
+        searches: Is told how each picture was searched.
     """
+    options, searches = source.options, searches or Searches()
+    way, zones = finding.way_for(options.objects), Zones.read(options.ignore)
+    if embedder.takes_sound(wanted) and options.objects in SEARCHES:
+        raise InputError(f"--objects {way} needs pictures, not sound.")
+    if source.embedded or embedder.takes_sound(wanted) or (way == "off" and not options.tile):
+        require_no_zones(zones)
+        return embedder.embed(source, wanted)
+    if not finding.examples and (unused := zones.unused(source.items)):
+        log.warning(
+            "%s names the camera %r, which took no picture in %s.",
+            zones.path,
+            unused[0],
+            source.name,
+        )
 
-    def __init__(self, embedder: Embedder, options: SourceOptions, name: str) -> None:
-        self.embedder, self.options, self.name = embedder, options, name
+    given = defaultdict(list)
+    for item in source.items:
+        if item.box:
+            given[item.id].append(item)
 
-    def in_examples(self, pictures: list[Item]) -> Boxes:
-        """The subject of each example or, where the examples are crowded, its candidates."""
-        way = self.options.objects
-        if way != "auto":
-            return self._moving(pictures) if way == "moving" else self._subjects(pictures)
-        try:
-            kind = self._kind_of(pictures)
-            if kind in ("small", "close-ups"):
-                return self._whole(pictures, f"are {kind}")
-            return self._moving(pictures) if kind == "crowded" else self._subjects(pictures)
-        except NoFinderError as error:
-            return self._without_finder(error)
+    def finder_for(stretch: list[Item]) -> Finder:
+        if options.tile:
+            return Tiles(options.tile)
+        finder = finding.finder(way, Memory(len(stretch)))
+        if not given:
+            return finder
+        # Where a detector has drawn no box, it saw nothing.
+        searched = finding.examples or way != "auto"
+        return SuppliedBoxes(
+            given, finder if searched else WholePicture("with no box, taken whole")
+        )
 
-    def are_crowded(self, examples: list[Item]) -> bool:
-        """Whether a typical example shows many things, so that a crop would be a guess."""
-        try:
-            return self._kind_of(examples) == "crowded"
-        except NoFinderError:  # `in_examples` says so
-            return False
-
-    def in_batch(self, pictures: list[Item], cropped: bool, independent: bool) -> Boxes:
-        """The objects of unlabelled pictures.
-
-        Args:
-            pictures: One item for each.
-            cropped: Whether the model's examples were cut out of their pictures.
-            independent: Let no picture's objects depend on another picture.
-        """
-        way = self.options.objects
-        pictures = sorted(pictures, key=lambda item: (place_of(item), by_number(item.id)))
-        if way == "fixed" and independent:
-            raise InputError("--objects fixed compares pictures. Leave out --independent.")
-        if way == "fixed":
-            return self._fixed(pictures, _side(self._run(_spread(pictures, _GLANCES), Layouts())))
-        if way == "moving":
-            return self._moving(pictures)
-        try:
-            return self._alone(pictures, cropped) if independent else self._auto(pictures, cropped)
-        except NoFinderError as error:
-            return self._without_finder(error)
-
-    def _kind_of(self, examples: list[Item]) -> Literal["small", "close-ups", "crowded", "frames"]:
-        layouts = self._run(_spread(examples, _GLANCES), Layouts())
-        fixed = recurring(layouts.embeddings).any()
-        if _side(layouts) < (TINY if fixed else SMALL):
-            return "small"
-        if fixed or 0 < (filled := self._filled(examples)) < _CLOSE_UP:
-            return "frames"
-        return "close-ups" if filled else "crowded"
-
-    def _auto(self, pictures: list[Item], cropped: bool) -> Boxes:
-        if _side(self._run(_spread(pictures, _GLANCES), Layouts())) < TINY:
-            return self._whole(pictures, "are small")
-        shares, side = self._recurrence(pictures)
-        fixed = [item for item, share in zip(pictures, shares, strict=True) if share > 0.5]
-        boxes, ids = self._fixed(fixed, side) if fixed else {}, {item.id for item in fixed}
-        if not (rest := [item for item in pictures if item.id not in ids]):
-            return boxes
-        if side < SMALL and not cropped:
-            return boxes | self._whole(rest, "are small")
-        if not self._filled(rest):
-            return boxes | self._moving(rest)
-        if not cropped:
-            return boxes | self._whole(rest, "show one subject")
-        if min(self._recurrence(rest)[0] if fixed else shares) > _SPARSE:
-            return boxes | self._fixed(rest, side)
-        return boxes | self._subjects(rest)
-
-    def _alone(self, pictures: list[Item], cropped: bool) -> Boxes:
-        """As `_auto` would choose for each picture, if it were the only one."""
-        large = [
-            replace(item, box=None)
-            for start in range(0, len(pictures), MEMORY)
-            for item in self._run(pictures[start : start + MEMORY], Layouts()).items
-            if max(_window(item)) >= (TINY if cropped else SMALL)
-        ]
-        sightings = self._sight(large) if large else []
-        crowded = [item for item, seen in sightings if not seen.filled]
-        subjects = {item.id: [seen.subject] for item, seen in sightings if seen.filled and cropped}
-        return (self._moving(crowded) if crowded else {}) | subjects
-
-    def _recurrence(self, pictures: list[Item]) -> tuple[list[float], float]:
-        """For each picture, the share of its place's scenes that recur; and a typical side."""
-        layouts = self._run(_spread(pictures, np.clip(len(pictures) // 8, *_LAYOUTS)), Layouts())
-        if len(layouts.items) < MIN_PICTURES:
-            return [0.0] * len(pictures), _side(layouts)
-        numbers = {item.id: number for number, item in enumerate(pictures)}
-        places = [numbers[item.id] for item in layouts.items]
-        votes = recurring(layouts.embeddings, torch.tensor(places).to(layouts.embeddings.device))
-        by_place = defaultdict(list)
-        for item, vote in zip(layouts.items, votes.tolist(), strict=True):
-            by_place[place_of(item)].append(vote)
-        shares = {place: np.mean(v) for place, v in by_place.items() if len(v) >= MIN_PICTURES}
-        overall = float(votes.float().mean())
-        return [float(shares.get(place_of(item), overall)) for item in pictures], _side(layouts)
-
-    def _fixed(self, pictures: list[Item], side: float) -> Boxes:
-        """Each stretch of pictures is its own usual view, which bounds the memory."""
-        if len(pictures) < MIN_PICTURES:
-            message = "%s: a usual view needs %d pictures, so none of these counts as empty."
-            log.warning(message, self.name, MIN_PICTURES)
-        surveyor, boxes = Surveyor(self._network, side), {}
-        for rows in np.array_split(range(len(pictures)), -(-len(pictures) // MEMORY)):
-            surveys = self._run([pictures[row] for row in rows], surveyor)
-            usual = UsualView(len(surveys.items))
-            for survey in surveys.embeddings:
-                usual.remember(survey)
-            for number, item in enumerate(surveys.items):
-                things = usual.things_in(surveys.embeddings[number], number)
-                boxes[item.id] = placed([thing.box for thing in things], _window(item))
-        return self._said(boxes, "from fixed cameras")
-
-    def _moving(self, pictures: list[Item]) -> Boxes:
-        """Look at each picture whole, and then closer at its lively parts until they are small."""
-        sightings, windows = defaultdict(list), pictures
-        while windows:
-            seen = self._sight(windows)
-            for item, sighting in seen:
-                sightings[item.id].append(sighting)
-            windows = [replace(item, box=box) for item, one in seen for box in one.closer_looks()]
-        boxes = {id_: merged(found) for id_, found in sightings.items()}
-        return self._said(boxes, "from a moving camera")
-
-    def _subjects(self, pictures: list[Item]) -> Boxes:
-        boxes = {item.id: [sighting.subject] for item, sighting in self._sight(pictures)}
-        return self._said(boxes, "with one subject each")
-
-    def _filled(self, pictures: list[Item]) -> float:
-        """How much of a typical picture its subject fills; 0 if it has no one subject."""
-        seen = self._sight(_spread(pictures, _GLANCES))
-        return median_low([sighting.filled for _, sighting in seen] or [0])
-
-    def _sight(self, windows: list[Item]) -> list[tuple[Item, Sighting]]:
-        found = self._run(windows, self._proposer)
-        rows = zip(found.items, found.embeddings.cpu().numpy(), strict=True)
-        return [(replace(item, box=None), Sighting.of(row, _window(item))) for item, row in rows]
-
-    def _run(self, items: list[Item], network: Encoder) -> Objects:
-        reader = WindowReader(network.size or 0)
-        return self.embedder.encode(items, network, self.options, reader, "Finding objects")
-
-    @cached_property
-    def _network(self) -> PatchNetwork:
-        return load_network()
-
-    @cached_property
-    def _proposer(self) -> Proposer:
-        return Proposer(self._network)
-
-    def _said(self, boxes: Boxes, kind: str) -> Boxes:
-        counts = [len(found) for found in boxes.values()]
-        empty = f", and {counted(counts.count(0), 'empty picture')}" if 0 in counts else ""
-        pictures, objects = counted(len(boxes), "picture"), counted(sum(counts), "object")
-        log.info("%s: %s %s. %s found %s%s.", self.name, pictures, kind, REPOSITORY, objects, empty)
-        return boxes
-
-    def _whole(self, pictures: list[Item], reason: str) -> Boxes:
-        log.info("%s: %d pictures %s, so each is one object.", self.name, len(pictures), reason)
-        return {}
-
-    def _without_finder(self, error: NoFinderError) -> Boxes:
-        cause = str(error).splitlines()[0]
-        log.warning("%s\nThe pictures of %s are taken whole, which finds less.", cause, self.name)
-        return {}
+    finder_for(source.items[:1])  # refuse what cannot work, before any time is spent
+    listed = source if options.tile else replace(source, items=_pictures(source.items))
+    with embedder.sampled(listed) as listed:
+        pictures, parts = embedder.embed(listed, wanted), []
+        encoder = embedder.encoder_for(pictures.encoder)
+        for rows in _stretches(pictures.items):
+            some = replace(pictures.take(rows), skipped=[])
+            frames, finder = (
+                FileFrames(some.items, embedder, zones, options),
+                finder_for(some.items),
+            )
+            finder.warm_up(frames)
+            parts.append(objects_in(frames, some, finder, encoder, searches))
+    for line in searches.lines():
+        log.info("%s: %s", source.name, line)
+    objects = _in_order(parts, pictures)
+    return one_each(objects, given) if finding.examples else objects
 
 
-def _spread(pictures: list[Item], count: int) -> list[Item]:
-    rows = np.linspace(0, len(pictures) - 1, min(count, len(pictures))).round()
-    return [pictures[int(row)] for row in rows]
+def require_no_zones(zones: Zones) -> None:
+    if zones.cameras:
+        raise InputError("--ignore leaves out objects, so it needs pictures and --objects auto.")
 
 
-def _window(item: Item) -> Box:
-    """What `WindowReader` read of the item."""
-    assert item.box is not None
-    return item.box
+def _pictures(items: list[Item]) -> list[Item]:
+    """Each picture once, unless it is listed whole under two labels, as an example of both."""
+    boxed, seen, pictures = {item.id for item in items if item.box}, set(), []
+    for item in items:
+        if item.id not in boxed or item.id not in seen:
+            pictures.append(replace(item, box=None))
+        seen.add(item.id)
+    return pictures
 
 
-def _side(read: Objects) -> float:
-    return median([max(_window(item)) for item in read.items] or [0])
+def _stretches(pictures: list[Item]) -> list[list[int]]:
+    def when(row: int) -> tuple[Any, ...]:
+        return place_of(pictures[row]), by_number(pictures[row].id)
+
+    rows = sorted(range(len(pictures)), key=when)
+    return [part.tolist() for part in np.array_split(rows, -(-len(rows) // _STRETCH))]
+
+
+def _in_order(parts: list[Objects], pictures: Objects) -> Objects:
+    cropped = any(part.setting is not None for part in parts)
+    objects = concatenated([part.with_setting(cropped) for part in parts])
+    order = {id_: place for place, id_ in enumerate(dict.fromkeys(i.id for i in pictures.items))}
+    rows = sorted(range(len(objects.items)), key=lambda row: order[objects.items[row].id])
+    return replace(objects.take(rows), skipped=pictures.skipped + objects.skipped)

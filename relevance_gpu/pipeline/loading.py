@@ -4,32 +4,34 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Any, NamedTuple, Self
+from functools import lru_cache
+from itertools import groupby, pairwise
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.images import InMemory, Picture, open_picture
-from relevance_gpu.data.records import Item, why
-from relevance_gpu.data.tiles import MOST_AT_ONCE, Tiles, tile_boxes, view
+from relevance_gpu.data.records import Box, Item, why
 from relevance_gpu.data.video import Video
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
-from relevance_gpu.objects.boxes import surroundings
+from relevance_gpu.finders.boxes import surroundings
 from relevance_gpu.store.cache import Cache, digest_of
-from relevance_gpu.store.contents import Content, Contents
+from relevance_gpu.store.contents import Contents
 from relevance_gpu.store.entries import Details, unpack
 
-_CHUNK, _TILED_CHUNK = 32, 2  # items; tiles multiply the pixels that each item holds
+MOST_AT_ONCE = 128
+"""The most boxes of one picture that are held together. Each takes about 150 kB."""
+_CHUNK = 32
 _SOUND_SIDE = 256  # a picture of this side is larger than any spectrogram
 
 
 class Decoded(NamedTuple):
-    """What one item gave: a row, or a row for each tile."""
+    """What was learnt by reading one item."""
 
     position: int
     key: bytes
@@ -44,14 +46,13 @@ class Chunk:
     def __init__(self) -> None:
         self.fresh: list[Decoded] = []
         self.inputs = torch.empty(0)  # the rows of `fresh`, ready for the encoder
-        self.streamed: list[tuple[Decoded, Tiles, Content]] = []  # fresh, and too large for that
         self.cached: list[Decoded] = []
         self.embeddings = torch.empty(0)  # the rows of `cached`
         self.skipped: list[tuple[int, str]] = []  # (position, reason)
         self.entries: dict[bytes, bytes] = {}  # for the cache: hashes of files
 
     def __len__(self) -> int:
-        return len(self.fresh) + len(self.streamed) + len(self.cached) + len(self.skipped)
+        return len(self.fresh) + len(self.cached) + len(self.skipped)
 
     def pin_memory(self) -> Self:
         self.inputs, self.embeddings = self.inputs.pin_memory(), self.embeddings.pin_memory()
@@ -68,31 +69,28 @@ class PictureReader:
     """Reads images and video frames as uint8 [size, size, 3]: squeezed, never centre-cropped."""
 
     size: int
-    tile: int | None = None
+    variant: ClassVar[str | None] = None
+    """What sets this reader's rows apart in the cache."""
 
-    def __call__(self, items: list[Item]) -> list[tuple[Details, Any] | Exception]:
-        """The rows of some items of one file, which is opened once: an array, or `Tiles`."""
-        if items[0].seconds is not None:
-            with Video(str(items[0].path)) as video:
-                return [_attempt(self._frame, video, item) for item in items]
-        with open_picture(items[0]) as picture:
-            return [_attempt(self._rows, picture, item) for item in items]
+    def __call__(self, items: list[Item]) -> list[tuple[Details, np.ndarray] | Exception]:
+        """The details and pixels of some items of one file, which is opened once."""
+        if items[0].seconds is None:
+            with open_picture(items[0]) as picture:
+                return [_attempt(self._read, picture, item) for item in items]
+        with Video(str(items[0].path)) as video:
+            frame_at = lru_cache(1)(lambda seconds: InMemory(video.frame_at(seconds)))
+            return [_attempt(lambda i: self._read(frame_at(i.seconds), i), item) for item in items]
 
-    def _frame(self, video: Video, item: Item) -> tuple[Details, Any]:
-        return self._rows(InMemory(video.frame_at(item.seconds or 0)), item)
+    def pixels(self, picture: Picture, item: Item) -> np.ndarray:
+        part = picture.read(self.window(picture, item), self.size)
+        return np.asarray(part.resize((self.size,) * 2, Image.Resampling.BICUBIC, reducing_gap=2))
 
-    def _rows(self, picture: Picture, item: Item) -> tuple[Details, Any]:
-        tiles = tile_boxes(*picture.size, self.tile) if self.tile and item.box is None else []
-        whole = view(picture, item.box, self.size, bool(self.tile))
-        details = [picture.facts, *(picture.facts | {"box": box} for box in tiles)]
-        if len(tiles) > MOST_AT_ONCE:
-            return details, Tiles(item, whole, tiles)
-        return details, np.stack([whole, *(view(picture, box, self.size) for box in tiles)])
+    def window(self, picture: Picture, item: Item) -> Box | None:
+        return item.box
 
-    @property
-    def variant(self) -> Any:
-        """What sets this reader's rows apart in the cache."""
-        return self.tile
+    def _read(self, picture: Picture, item: Item) -> tuple[Details, np.ndarray]:
+        pixels = self.pixels(picture, item)  # first, since reading may add a note to the facts
+        return picture.facts | {"size": picture.size}, pixels
 
 
 class ObjectReader(PictureReader):
@@ -100,16 +98,8 @@ class ObjectReader(PictureReader):
 
     variant = "surroundings-1"
 
-    def _rows(self, picture: Picture, item: Item) -> tuple[Details, np.ndarray]:
-        square = item.box and surroundings(item.box, picture.size)
-        return [{}], view(picture, square, self.size)[None]
-
-
-class WindowReader(PictureReader):
-    """Reads each item's box or whole picture, and gives the pixels that it covers as its box."""
-
-    def _rows(self, picture: Picture, item: Item) -> tuple[Details, np.ndarray]:
-        return [{"box": clipped(item.box, picture.size)}], view(picture, item.box, self.size)[None]
+    def window(self, picture: Picture, item: Item) -> Box | None:
+        return item.box and surroundings(item.box, picture.size)
 
 
 @dataclass(frozen=True)
@@ -117,34 +107,36 @@ class SoundReader:
     """Reads a sound file as its encoder's `preprocess` does."""
 
     preprocess: Callable[[str], Tensor]
-    tile: None = None
-    variant: None = None
+    variant: ClassVar[None] = None
 
     def __call__(self, items: list[Item]) -> list[tuple[Details, np.ndarray] | Exception]:
-        return [([{}], self.preprocess(str(item.path))[None].numpy()) for item in items]
+        return [({}, self.preprocess(str(item.path)).numpy()) for item in items]
 
 
 class Chunks(Dataset[Chunk]):
-    """`items` in chunks."""
+    """`items` in chunks. The boxes of one still stay together, so that it is decoded seldom."""
 
     def __init__(
         self, items: list[Item], read: PictureReader | SoundReader, cache: Cache, encoder: Encoder
     ) -> None:
         self.items, self.read, self.cache = items, read, cache
         self.dtype = torch.empty(0, dtype=encoder.dtype).numpy().dtype
-        self.step = _TILED_CHUNK if read.tile else _CHUNK
-        self.length = -(-len(items) // self.step)
-        rows = self.step * (MOST_AT_ONCE if read.tile else 1)
-        self.most_bytes = rows * 3 * (encoder.size or _SOUND_SIDE) ** 2
+        self.starts = [0]
+        for place, (before, item) in enumerate(pairwise([*items, None]), 1):
+            together = before and item and item.box and item.id == before.id
+            if not item or place - self.starts[-1] >= (MOST_AT_ONCE if together else _CHUNK):
+                self.starts.append(place)
+        longest = max((stop - start for start, stop in pairwise(self.starts)), default=0)
+        self.most_bytes = max(longest, _CHUNK) * 3 * (encoder.size or _SOUND_SIDE) ** 2
         self._contents = Contents(cache)
         self._files: dict[str, Any] = {}  # the `Content` of this chunk's files, or their fault
 
     def __len__(self) -> int:
-        return self.length
+        return len(self.starts) - 1
 
     def __getitem__(self, index: int) -> Chunk:
         chunk = Chunk()
-        positions = range(len(self.items))[index * self.step : (index + 1) * self.step]
+        positions = range(self.starts[index], self.starts[index + 1])
         # Hashing and decoding release the GIL. In a DataLoader's worker, torch has one thread.
         with ExitStack() as stack:
             threads = torch.get_num_threads()
@@ -199,9 +191,6 @@ class Chunks(Dataset[Chunk]):
             for position, result in results:
                 if isinstance(result, Exception):
                     chunk.skipped.append((position, why(result)))
-                elif isinstance(result[1], Tiles):
-                    reading = self._decoded(position, keys[position], result[0])
-                    chunk.streamed.append((reading, result[1], self._files[str(file(position)[0])]))
                 else:
                     chunk.fresh.append(self._decoded(position, keys[position], result[0]))
                     rows.append(result[1])
@@ -217,4 +206,4 @@ def _attempt(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _joined(rows: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.concatenate(rows)) if rows else torch.empty(0)
+    return torch.from_numpy(np.stack(rows)) if rows else torch.empty(0)

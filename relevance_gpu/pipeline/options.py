@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from relevance_gpu.errors import InputError, require_among
 
-WAYS = ("auto", "fixed", "moving", "off")
+SEARCHES = ("fixed", "moving", "overhead")
+WAYS = ("auto", *SEARCHES, "off")
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,9 @@ class SourceOptions:
     """How sources are read.
 
     Args:
-        objects: How to find the things in each picture: auto, fixed (cameras), moving, or off.
-            Left out: auto for fit, what the model was fitted with for triage, and off for embed.
+        objects: How to find the things in each picture: auto, fixed (cameras), moving,
+            overhead, or off. Left out: auto for fit, what the model was fitted with for triage,
+            and off for embed.
         fps: Frames to take from each second of video.
         tile: Also cut unlabelled pictures into squares of this many pixels, which overlap by half.
             Try 1.5 times the side of the objects to find.
@@ -49,6 +51,7 @@ class SourceOptions:
         sample: Take only this many pictures, at random, and estimate the whole run's cost.
         batch_size: Pictures in each call of the encoder. Left out: 16, or 256 on a GPU.
         workers: Processes that decode. Left out: threads on a CPU, the spare cores on a GPU.
+        ignore: A YAML file of each camera's zones, in which objects are left out.
     """
 
     objects: str | None = None
@@ -59,13 +62,14 @@ class SourceOptions:
     sample: int | None = None
     batch_size: int | None = None
     workers: int | None = None
+    ignore: str | None = None
 
     def __post_init__(self) -> None:
         if self.objects is False:  # YAML reads `off` so
             object.__setattr__(self, "objects", "off")
         if self.objects is not None and self.objects not in WAYS:
             raise InputError(f"--objects is {self.objects}. Give one of: {', '.join(WAYS)}.")
-        if self.tile and self.objects in ("fixed", "moving"):
+        if self.tile and self.objects in SEARCHES:
             raise InputError(f"--tile and --objects {self.objects} both cut pictures up. Give one.")
         if not 0 < self.fps < math.inf:
             raise InputError(f"--fps is {self.fps}. Give a rate above 0, such as 0.5 or 2.")

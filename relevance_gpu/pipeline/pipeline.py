@@ -11,22 +11,25 @@ from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.errors import InputError
+from relevance_gpu.finders.candidates import Detectors
+from relevance_gpu.finders.events import find_events
+from relevance_gpu.finders.examples import CROWDED
 from relevance_gpu.names import Names
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.cameras import without_backgrounds
 from relevance_gpu.pipeline.doubts import doubts_about
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.events import find_events
 from relevance_gpu.pipeline.examples import choose_examples
+from relevance_gpu.pipeline.finding import Finding, objects_of
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.live.watch import Alerts, Watch
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
-from relevance_gpu.pipeline.rows import embed_objects, way_for
 from relevance_gpu.pipeline.run import Run
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
+from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.store.run import StoredRun
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,7 @@ class RelevancePipeline:
         seed: Fixes every random choice.
         gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
         precision: The encoder's, as Lightning names it. Left out: the fastest that the device has.
+        finder: Your own way to find objects: a function from a PIL image to its boxes [N, 4].
         options: How sources are read, such as `objects` or `fps`. Each call can override them.
     """
 
@@ -59,6 +63,7 @@ class RelevancePipeline:
         seed: int = 0,
         gpus: int | None = None,
         precision: int | str | None = None,
+        finder: Any = None,
         **options: Any,
     ) -> None:
         name = None if encoder is None else os.fspath(encoder)
@@ -68,6 +73,13 @@ class RelevancePipeline:
         if gpus is not None and gpus > 1:
             raise InputError("One pipeline uses one GPU. For more, use RelevanceModule with DDP.")
         self.embedder = Embedder(name, image_size, hardware, seed)
+        if not (finder is None or callable(finder) or hasattr(finder, "find")) or isinstance(
+            finder, str
+        ):
+            raise InputError(
+                "finder takes a function from a picture to its boxes. Name a way with objects=."
+            )
+        self.finder, self._detectors = finder, Detectors()
         self.model = ModelFiles(self._new_detector())
         self.cropped_examples: list[Item] = []
         """After `fit`, the boxes that it took from the examples' pictures, if it took any."""
@@ -129,7 +141,7 @@ class RelevancePipeline:
 
         parts: dict[str, Objects] = {}
         encoder: EncoderSettings = None  # the first part that names one binds the others
-        way = reading.objects or ("off" if reading.tile else "auto")
+        way = self._finding("off" if reading.tile else "auto").way_for(reading.objects)
         words = {"prompts": phrases, "negative_prompts": unwanted}
         texts = {name: self.embedder.embed_text(said) for name, said in words.items() if said}
         for text in texts.values():
@@ -137,12 +149,11 @@ class RelevancePipeline:
         if source is not None:
             examples = self.open(source, reading, labelled=True, labels=labels)
             examples.require_classes(matter or [])
-            if way != "off" and (way := way_for(self.embedder, examples, encoder)) == "off":
-                reading = replace(reading, objects=way)
-                examples = replace(examples, options=replace(examples.options, objects=way))
-            parts["embeddings"] = embed_objects(
-                self.embedder, examples, encoder, way, examples=True
-            )
+            searches = Searches()
+            finding = self._finding(way, examples=True)
+            parts["embeddings"] = objects_of(self.embedder, examples, encoder, finding, searches)
+            way = _way_after(finding.way_for(reading.objects), examples, searches)
+            reading = replace(reading, objects=None)
             encoder = encoder or parts["embeddings"].encoder
         known = parts.get("embeddings")
         detector = self._new_detector(known.views if known else 1)
@@ -150,7 +161,9 @@ class RelevancePipeline:
         for name, given in (("background", background), ("negatives", negatives)):
             if given is not None:
                 usual = self._open_beside(given, reading, encoder)
-                found = embed_objects(self.embedder, usual, encoder, way, cropped=views > 1)
+                found = objects_of(
+                    self.embedder, usual, encoder, self._finding(way, cropped=views > 1)
+                )
                 parts[name] = _foreground(found, usual)
                 encoder = encoder or parts[name].encoder
 
@@ -204,7 +217,7 @@ class RelevancePipeline:
         batch = self._objects_of(pictures, independent)
         for doubt in doubts_about(batch, pictures, detector, independent):
             log.warning(doubt)
-        events = None if independent else find_events(batch, detector.known)
+        events = None if independent else find_events(batch, detector.known_looks)
         batch = _foreground(batch, pictures)  # after the events, which compare whole views
         batch = batch.with_setting(detector.settings.views > 1)
         log.info("Detector: %s.", detector.describe())
@@ -233,7 +246,8 @@ class RelevancePipeline:
             options: How the source is read.
         """
         self._require_fitted()
-        watch = Watch(self.embedder, self.model, self.options.updated(options), threshold)
+        reading = self.options.updated(options)
+        watch = Watch(self.embedder, self.model, self._model_finding(), reading, threshold)
         frames = watch.of(source, None if out is None else Path(out).expanduser(), idle)
         self._require_encoder()
         return frames
@@ -255,7 +269,7 @@ class RelevancePipeline:
         wanted = self.detector.info.encoder
         opened = self.open(source, self.options.updated(options), wanted=wanted)
         cropped = not self.detector.fitted or self.detector.settings.views > 1
-        return embed_objects(self.embedder, opened, wanted, "off", cropped=cropped)
+        return objects_of(self.embedder, opened, wanted, self._finding("off", cropped=cropped))
 
     def open(
         self,
@@ -281,12 +295,16 @@ class RelevancePipeline:
         wanted = self.detector.info.encoder
         if not source.embedded:
             self._require_encoder()
-        way, cropped = self.detector.info.objects, self.detector.settings.views > 1
-        batch = embed_objects(
-            self.embedder, source, wanted, way, cropped=cropped, independent=independent
-        )
+        batch = objects_of(self.embedder, source, wanted, self._model_finding(independent))
         self._require_dimension(batch.looks.shape[1], source.name)
         return batch
+
+    def _finding(self, way: str, **more: Any) -> Finding:
+        return Finding(way, own=self.finder, detectors=self._detectors, **more)
+
+    def _model_finding(self, independent: bool = False) -> Finding:
+        cropped = self.detector.settings.views > 1
+        return self._finding(self.detector.info.objects, cropped=cropped, independent=independent)
 
     def _require_fitted(self) -> None:
         if not self.detector.fitted:
@@ -315,6 +333,19 @@ class RelevancePipeline:
     def _new_detector(self, views: int = 1) -> RelevanceDetector:
         preset, overrides = self.settings.preset, {"views": views} | (self.settings.detector or {})
         return RelevanceDetector.preset(preset, seed=self.seed, **overrides)
+
+
+def _way_after(way: str, examples: Source, searches: Searches) -> str:
+    """The `--objects` of a model. If its examples had to stay whole, so should the batch."""
+    if examples.embedded:
+        return "off" if examples.embedded.setting is None and not examples.options.objects else way
+    if CROWDED not in searches.ways or len(searches.ways) > 1:
+        return way
+    log.info(
+        "The model takes pictures whole. To find single objects, give the examples' boxes with "
+        "--boxes, or use --objects overhead."
+    )
+    return "off"
 
 
 def _phrases(given: str | Sequence[str] | None) -> list[str]:

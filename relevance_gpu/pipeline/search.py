@@ -17,9 +17,9 @@ from relevance_gpu.encoders import require_same
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pipeline.embedding import Embedder
+from relevance_gpu.pipeline.finding import Finding, objects_of
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.options import SourceOptions
-from relevance_gpu.pipeline.rows import embed_objects
 from relevance_gpu.pipeline.sources import open_source
 from relevance_gpu.store.index import Index
 
@@ -123,7 +123,7 @@ class Search:
             raise InputError(f"{picture} holds {len(source.items)} pictures. Give --like one.")
         # Runs of objects hold crops, so the subject is cut out as it is from an example.
         way = "auto" if any(index.run.views > 1 for index in self._indexes) else "off"
-        found = embed_objects(self._embedder, source, wanted, way, examples=True)
+        found = objects_of(self._embedder, source, wanted, Finding(way, examples=True))
         return found.looks[0].cpu().numpy(), found.items[0]
 
     def _most_similar(self, query: np.ndarray, top: int) -> list[Hit]:

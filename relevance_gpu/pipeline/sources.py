@@ -17,7 +17,7 @@ from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import Names, names
 from relevance_gpu.ops.tensors import as_points
 from relevance_gpu.pipeline.in_memory import is_picture, list_given
-from relevance_gpu.pipeline.options import SourceOptions
+from relevance_gpu.pipeline.options import SEARCHES, SourceOptions
 
 _LIST = "the list"
 _ONE_CLASS = Path("relevant")  # names the class of a list that has no labels
@@ -69,7 +69,7 @@ def open_source(
     """
     if isinstance(given, Source):
         return given
-    options = replace(options, tile=None, group_by=None) if labelled else options
+    options = replace(options, tile=None, group_by=None, ignore=None) if labelled else options
     if isinstance(given, Objects):
         return _of_embeddings("the embeddings", given, options, _ONE_CLASS if labelled else None)
     if isinstance(given, str | os.PathLike):
@@ -133,7 +133,7 @@ def _of_embeddings(
     """`labelled_as` names the one class of examples that have no labels."""
     if options.boxes or options.tile:
         raise InputError(f"--tile and --boxes need pictures, but {name} holds embeddings.")
-    if options.objects in ("fixed", "moving") and stored.setting is None:
+    if options.objects in SEARCHES and stored.setting is None:
         raise InputError(
             f"--objects {options.objects} needs pictures, but {name} holds embeddings. "
             "Give it to `embed`."

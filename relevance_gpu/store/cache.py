@@ -23,7 +23,7 @@ from relevance_gpu.ops.files import cache_folder
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 """Raise this whenever the tables, or the way that files become an encoder's input, change."""
 
 _SETTLED_SECONDS = 3  # FAT keeps times to 2 s: a younger file can change and keep its stamp

@@ -6,19 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-Details = list[dict[str, Any]]
-"""For each row that an item gives, the fields of `Item` that were learnt by reading the file."""
+Details = dict[str, Any]
+"""The fields of `Item` that were learnt by reading its file."""
 
 
-def pack(details: Details, embeddings: np.ndarray) -> bytes:
-    """A cache entry: one line of JSON, then the rows, little-endian."""
-    numbers = embeddings.astype(embeddings.dtype.newbyteorder("<"))
-    return json.dumps(details).encode() + b"\n" + numbers.tobytes()
+def pack(details: Details, row: np.ndarray) -> bytes:
+    """A cache entry: one line of JSON, then the row, little-endian."""
+    return json.dumps(details).encode() + b"\n" + row.astype(row.dtype.newbyteorder("<")).tobytes()
 
 
 def unpack(entry: bytes, dtype: DTypeLike = np.float32) -> tuple[Details, np.ndarray]:
     line, _, numbers = entry.partition(b"\n")
-    details = json.loads(line)
-    return details, np.frombuffer(numbers, np.dtype(dtype).newbyteorder("<")).reshape(
-        len(details), -1
-    )
+    return json.loads(line), np.frombuffer(numbers, np.dtype(dtype).newbyteorder("<"))

@@ -18,7 +18,7 @@ from safetensors.numpy import load, save
 from relevance_gpu.errors import InputError
 
 LEDGER_FILE = "watch.sqlite"
-FORMAT = 1
+FORMAT = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -138,15 +138,19 @@ class Ledger:
         if (state := self._one("SELECT state FROM cameras WHERE name = ?", _raw(name))) is None:
             return None
         query = "SELECT glimpse FROM glimpses WHERE camera = ? ORDER BY number"
-        return _unpacked(state), (load(glimpse) for (glimpse,) in self._run(query, _raw(name)))
+        return _upgraded(_unpacked(state)), (
+            load(glimpse) for (glimpse,) in self._run(query, _raw(name))
+        )
 
-    def save_camera(self, name: str, state: dict[str, Any], glimpse: Arrays, keep: int) -> None:
-        """Replace a camera's state, and add to its glimpses, of which the last `keep` stay."""
+    def save_camera(self, name: str, state: dict[str, Any], notes: list[Arrays], keep: int) -> None:
+        """Replace a camera's state, and add to the notes on its frames. The last `keep` stay."""
         camera = _raw(name)
         last = self._one("SELECT MAX(number) FROM glimpses WHERE camera = ?", camera) or 0
         self._run("REPLACE INTO cameras VALUES (?, ?)", camera, _packed(state))
-        self._run("INSERT INTO glimpses VALUES (?, ?, ?)", camera, last + 1, save(glimpse))
-        self._run("DELETE FROM glimpses WHERE camera = ? AND number <= ?", camera, last + 1 - keep)
+        for number, note in enumerate(notes, last + 1):
+            self._run("INSERT INTO glimpses VALUES (?, ?, ?)", camera, number, save(note))
+        oldest = last + len(notes) - keep
+        self._run("DELETE FROM glimpses WHERE camera = ? AND number <= ?", camera, oldest)
 
     def _one(self, query: str, *values: Any) -> Any:
         return (self._run(query, *values).fetchall() or [(None,)])[0][0]
@@ -176,6 +180,15 @@ def _packed(state: dict[str, Any]) -> str:
 
 def _unpacked(text: str) -> dict[str, Any]:
     return json.loads(text, object_hook=lambda o: np.array(o["array"]) if "array" in o else o)
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 knew only the longer side of a followed box, and measured no spread."""
+    if "passage" not in state:
+        return state
+    for track in state["tracker"]["tracks"]:
+        track["sides"] = np.full(2, track.pop("length"))
+    return state | {"run": state["passage"], "spread": [0.0, 0]}
 
 
 def _raw(text: str) -> bytes:

@@ -124,6 +124,11 @@ class StoredRun:
         return self.rows["empty"].to_numpy()
 
     @cached_property
+    def surely_empty(self) -> np.ndarray:
+        """As `empty`, less the pictures that are damaged or may hide a thing."""
+        return self.empty & self.rows["note"].is_null().to_numpy()
+
+    @cached_property
     def event_size(self) -> np.ndarray:
         """For each row, how many pictures its event has."""
         firsts = np.unique(self.picture_and_event, return_index=True)[1]

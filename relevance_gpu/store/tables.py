@@ -47,9 +47,8 @@ class Tables:
 
     def __init__(self, run: StoredRun, for_spreadsheets: bool = False) -> None:
         self._cells: Cells = as_text if for_spreadsheets else _plain
-        columns = {
-            name: run.rows[name] for name in ("id", "event", "empty", *_WHEN_AND_WHERE, *BOX)
-        }
+        columns = {name: run.rows[name] for name in ("id", "event", *_WHEN_AND_WHERE, *BOX)}
+        columns["empty"] = pa.array(run.surely_empty)
         if for_spreadsheets:
             columns |= {
                 name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time")

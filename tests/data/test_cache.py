@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from relevance_gpu.cli.main import main
-from relevance_gpu.data import tiles
+from relevance_gpu.finders import tiles
 from relevance_gpu.pipeline import loading
 from relevance_gpu.store import cache as cache_module
 from relevance_gpu.store.entries import pack, unpack
@@ -30,7 +30,7 @@ DAMAGE = {
     "a bit": lambda value: value[:-3] + bytes([value[-3] ^ 1]) + value[-2:],
     "cut": lambda value: value[:-8],
     "header": lambda value: b"\xff" + value[1:],
-    "zeros": lambda value: pack([{}], 0 * unpack(value)[1]),
+    "zeros": lambda value: pack({}, 0 * unpack(value)[1]),
     "null": lambda value: None,
 }
 
@@ -87,7 +87,7 @@ def test_many_tiles_are_never_in_memory_together(tmp_path, picture, embed, cache
     picture(size=(320, 240)).save(path := tmp_path / "a.png")
     expected = embed(path, "--tile=32")
     shutil.rmtree(cache)
-    monkeypatch.setattr(loading, "MOST_AT_ONCE", 100)
+    monkeypatch.setattr(loading, "MOST_AT_ONCE", 24)
     tracemalloc.start()
     streamed = embed(path, "--tile=32")
     peak = tracemalloc.get_traced_memory()[1]

@@ -78,7 +78,7 @@ def test_a_second_run_embeds_only_what_is_new(photos, embed, picture, capsys):
     assert changed.nonzero().tolist() == [[1]]
 
 
-@pytest.mark.parametrize("flag", ["--model.image_size=96", "--tile=48", "--data.batch_size=3"])
+@pytest.mark.parametrize("flag", ["--model.image_size=96", "--data.batch_size=3"])
 def test_other_settings_do_not_share_entries(photos, embed, capsys, flag):
     embed(folder := photos(NAMES[:2]))
     embed(folder, flag)

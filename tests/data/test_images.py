@@ -10,8 +10,8 @@ from PIL.ExifTags import GPS, IFD, Base
 
 from relevance_gpu.data.images import load_picture, open_file, thumbnail
 from relevance_gpu.data.records import Item
-from relevance_gpu.data.tiles import tile_boxes
 from relevance_gpu.errors import InputError
+from relevance_gpu.finders.tiles import tile_boxes
 from relevance_gpu.pipeline.loading import PictureReader
 
 
@@ -116,13 +116,13 @@ def test_a_wide_frame_keeps_its_edges(tmp_path):
     wide.paste("blue", (1500, 0, 1600, 200))
     wide.save(path := tmp_path / "a.png")
     [(_, pixels)] = PictureReader(64)([item(path)])
-    assert pixels[0, 32, [0, -1]].tolist() == [[255, 0, 0], [0, 0, 255]]
+    assert pixels[32, [0, -1]].tolist() == [[255, 0, 0], [0, 0, 255]]
 
 
 def test_a_jpeg_decoded_at_reduced_scale_matches_the_full_one(tmp_path, picture):
     picture(size=(2000, 1500)).save(path := tmp_path / "a.jpg", quality=95)
     [(_, pixels)] = PictureReader(64)([item(path)])
-    assert difference(pixels[0], picture(size=(64, 64))) < 2
+    assert difference(pixels, picture(size=(64, 64))) < 2
 
 
 def test_a_thumbnail_shows_the_box(tmp_path):

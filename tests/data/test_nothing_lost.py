@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import re
 import resource
 import shutil
 import signal
@@ -14,12 +13,10 @@ import tracemalloc
 from contextlib import contextmanager
 
 import pytest
-import torch
 
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.embeddings import read_embeddings
-from relevance_gpu.pipeline import collecting
-from relevance_gpu.store.cache import Cache
+from relevance_gpu.pipeline.embedding import Embedder
 
 NAMES = [f"{n:03}.png" for n in range(150)]
 
@@ -76,7 +73,7 @@ def stored_bytes(cache):
 
 
 def test_a_run_that_is_killed_again_and_again_resumes(
-    photos, embed, start, cache, tmp_path, capsys
+    photos, embed, start, cache, tmp_path, monkeypatch
 ):
     folder, flags = photos(NAMES), ("--tile=64",)
     expected = embed(folder, *flags)
@@ -89,9 +86,10 @@ def test_a_run_that_is_killed_again_and_again_resumes(
         os.kill(process.pid, fatal)
         assert exit_codes(process) in ([-fatal], [128 + fatal])
     assert not (tmp_path / "killed.npz").exists()
-    capsys.readouterr()
+    forward, fresh = Embedder.forward, []
+    monkeypatch.setattr(Embedder, "forward", lambda *a: fresh.append(len(a[2])) or forward(*a))
     assert_same(embed(folder, *flags), expected)
-    assert 0 < int(re.search(r"(\d+) from the cache", capsys.readouterr().out)[1]) < len(NAMES)
+    assert 0 < sum(fresh) < len(expected.items)
 
 
 def test_two_runs_share_the_cache(photos, embed, start, cache, tmp_path, capsys):
@@ -143,19 +141,6 @@ def test_pixels_are_let_go_once_embedded(photos, embed):
     embed(photos(NAMES[:1], "warm"))
     few, many = peak(photos(NAMES[:100], "few")), peak(photos([f"{n}.png" for n in range(400)]))
     assert many - few < 0.1 * 300 * 160 * 160 * 3
-
-
-def test_a_picture_is_cached_only_when_all_its_tiles_are(monkeypatch):
-    monkeypatch.setattr(collecting, "_SAVE_SECONDS", -1)
-    cache, chunk = Cache({}), collecting.Chunk()
-    collector = collecting.Collector(lambda inputs: 2 * inputs, 4, cache)
-    chunk.fresh = [collecting.Reading(0, b"a", [{}] * 3), collecting.Reading(1, b"b", [{}] * 3)]
-    chunk.inputs = torch.arange(6.0)[:, None]
-    collector.add(chunk)
-    assert list(cache.get([b"a", b"b"])) == [b"a"]
-    collector.finish()
-    assert len(cache.get([b"a", b"b"])) == 2
-    assert collector.rows(torch.empty(0, 1)).equal(2 * chunk.inputs)
 
 
 def free_port():

@@ -49,7 +49,7 @@ def triage(
         run.save(folder)
         for bucket, count in run.results.counts.items():
             log.info("%-6s %9d", bucket, count)
-        if empty := run.stored.empty.sum():
+        if empty := run.stored.surely_empty.sum():
             log.info("%-6s %9d (of those in ID_I)", "empty", empty)
         log.info("%-6s %9d", "alerts", run.results.alert.sum())
         log.info("Wrote results.csv, objects.csv, clusters.csv and report.html to %s", out)

@@ -14,10 +14,10 @@ from relevance_gpu.data.folders import walk
 from relevance_gpu.data.images import IMAGE_SUFFIXES, open_picture
 from relevance_gpu.data.limits import check_pixels
 from relevance_gpu.data.records import Item, path_id, why
+from relevance_gpu.data.sequences import by_number
 from relevance_gpu.data.stills import CUT_NOTE
 from relevance_gpu.data.video import VIDEO_SUFFIXES, Video, is_video, list_frames
 from relevance_gpu.errors import InputError
-from relevance_gpu.pipeline.sequences import by_number
 from relevance_gpu.store.cache import content_digest, digest_of
 from relevance_gpu.store.ledger import Ledger
 
@@ -31,6 +31,7 @@ PATIENCE_SECONDS = 30.0
 
 _LISTING_SHARE = 0.2  # of the time, at most, goes to listing a large folder
 _BACKLOG = 100
+_AHEAD = 32
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Frame:
     """Those that it lies in, which tell its camera."""
     clock: float | None = None
     """Seconds, for a frame that follows on from the last but has no position in a file."""
+    ahead: Sequence[Item] = ()
+    """For a frame of a video file, itself and the next few, from which a finder can warm up."""
 
 
 class Nothing(Enum):
@@ -57,7 +60,7 @@ Feed = Generator[Frame | Nothing, None, None]
 
 
 @dataclass
-class _Sighting:
+class _Waiting:
     stamp: str
     since: float
     failed: bool = False
@@ -73,7 +76,7 @@ class Inbox:
         self.path, self.ledger, self.fps = path, ledger, fps
         self._is_folder, self._missing = path.is_dir(), False
         self._ignored = frozenset([out.resolve()] if out else [])
-        self._waiting: dict[str, _Sighting] = {}
+        self._waiting: dict[str, _Waiting] = {}
 
     def frames(self) -> Feed:
         while True:
@@ -98,7 +101,7 @@ class Inbox:
                 continue
             seen = before.get(file.id)
             if seen is None or seen.stamp != stamp:
-                self._waiting[file.id] = _Sighting(stamp, time.monotonic())
+                self._waiting[file.id] = _Waiting(stamp, time.monotonic())
                 continue
             self._waiting[file.id], age = seen, time.monotonic() - seen.since
             if age >= PATIENCE_SECONDS if seen.failed else _has_settled(file, age):
@@ -120,7 +123,7 @@ class Inbox:
                 log.warning("Cannot list %s (%s). Waiting for it.", self.path, why(error))
             self._missing = True
 
-    def _attempt(self, file: Item, seen: _Sighting) -> Iterator[Frame]:
+    def _attempt(self, file: Item, seen: _Waiting) -> Iterator[Frame]:
         """After one failure and the wait that follows it, a file gets its last try."""
         fault = None
         try:
@@ -176,9 +179,11 @@ def _read(
         with Video(path) as video:
             # A video that has only grown starts as it did, and goes on from where it was left.
             start = digest_of(video.frame_at(0).resize((32, 32)).tobytes().hex())
-            for item in list_frames(_versioned(file, start, ledger), fps):
+            items = list_frames(_versioned(file, start, ledger), fps)
+            for place, item in enumerate(items):
                 if not ledger.has_frame(item.id):
-                    yield frame(item, video.frame_at(item.seconds or 0))
+                    shown = frame(item, video.frame_at(item.seconds or 0))
+                    yield replace(shown, ahead=items[place : place + _AHEAD])
         return
     with open_picture(file) as picture:
         check_pixels(*picture.size)

@@ -15,16 +15,19 @@ import torch
 
 from relevance_gpu.data.records import Objects
 from relevance_gpu.errors import InputError
-from relevance_gpu.objects.patches import REPOSITORY
+from relevance_gpu.finders.memory import Memory
+from relevance_gpu.finders.zones import Zones
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pipeline.embedding import Embedder
+from relevance_gpu.pipeline.finding import Finding, require_no_zones
+from relevance_gpu.pipeline.live.camera import MEMORY, Camera
 from relevance_gpu.pipeline.live.feeds import open_feed, require_watchable
 from relevance_gpu.pipeline.live.files import Frame, Nothing
 from relevance_gpu.pipeline.live.folder import ALERTS_FILE, LiveFolder, require_own
 from relevance_gpu.pipeline.live.scene import LiveScene
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.options import SourceOptions
-from relevance_gpu.pipeline.streaming import MEMORY, ObjectStream
+from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.store.ledger import Delivery, Ledger
 from relevance_gpu.store.run import StoredRun
@@ -40,18 +43,18 @@ first the next time that the same folder is watched.
 """
 
 _CAMERAS_HELD = 8  # the others wait in the ledger
-_WAYS = {
-    "fixed": f"the camera is taken to be fixed, and {REPOSITORY} finds the objects",
-    "moving": f"the camera is taken to be moving, and {REPOSITORY} finds the objects",
-    "off": "each frame is one object",
-}
 
 
 class Watch:
     """One start of a watch, which carries on from whatever its folder holds."""
 
     def __init__(
-        self, embedder: Embedder, model: ModelFiles, options: SourceOptions, threshold: float | None
+        self,
+        embedder: Embedder,
+        model: ModelFiles,
+        finding: Finding,
+        options: SourceOptions,
+        threshold: float | None,
     ) -> None:
         detector, encoder = model.detector, model.detector.info.encoder
         for flag in ("tile", "boxes", "sample"):
@@ -70,10 +73,14 @@ class Watch:
             )
         detector.check_options(threshold=threshold)
         self.embedder, self.model, self.options = embedder, model, options
+        self.finding, self.zones = finding, Zones.read(options.ignore)
+        finding.finder(way := finding.way_for(options.objects), Memory(MEMORY))  # or refuse it now
+        if way == "off":
+            require_no_zones(self.zones)
         self.scene = LiveScene(detector)
         self.folder: LiveFolder | None = None
-        self._cameras: dict[str, ObjectStream] = {}
-        self._ways: set[str] = set()
+        self._cameras: dict[str, Camera] = {}
+        self._searches = Searches()
         nothing, events = Objects(detector.known[:0], []), torch.empty(0, dtype=torch.int64)
         blank = StoredRun.of(nothing, events, {"threshold": threshold})
         self._blank = replace(blank, encoder=encoder, views=detector.settings.views)
@@ -141,11 +148,12 @@ class Watch:
         level = self.options.group_by
         name = "/".join(frame.folders[: None if level is None else int(level)])
         camera = self._camera(name)
-        found, events = camera.see(frame.item, frame.image, frame.clock)
-        if camera.chosen not in self._ways:
-            self._ways.add(camera.chosen)
-            log.info("From %s: %s.", frame.item.id, _WAYS[camera.chosen])
-        if folder and frame.item.path is None and not found.items[0].empty:
+        said = len(self._searches.ways)
+        found, events = camera.see(frame, self._searches)
+        for how in list(self._searches.ways)[said:]:
+            log.info("From %s on: frames %s.", frame.item.id, how)
+        found = found.with_setting(self._blank.views > 1)
+        if folder and frame.item.path is None and (not found.items[0].empty or found.items[0].note):
             path = folder.keep_picture(frame.image, progress.frames)
             found = replace(found, items=[replace(item, path=path) for item in found.items])
         table = StoredRun.of(found, torch.tensor(events), {}).rows
@@ -160,7 +168,7 @@ class Watch:
             lines = {alert["event"]: json.dumps(alert) for alert in raised}
             lines = {event: line for event, line in lines.items() if ledger.add_alert(event, line)}
             ledger.add_frame(frame.key)
-            ledger.save_camera(name, camera.state(), camera.glimpse, MEMORY)
+            ledger.save_camera(name, camera.state(), camera.memory.take_unsaved(), MEMORY)
             ledger.progress = progress._replace(
                 frames=progress.frames + 1,
                 rows=progress.rows + len(events),
@@ -186,10 +194,16 @@ class Watch:
         finally:
             self.ledger.move_alerts(Delivery.UNDER_WAY, outcome)
 
-    def _camera(self, name: str) -> ObjectStream:
+    def _camera(self, name: str) -> Camera:
         if (camera := self._cameras.pop(name, None)) is None:
-            detector, way = self.model.detector, self.options.objects
-            camera = ObjectStream(self.embedder, detector, way, self._events)
+            camera = Camera(
+                self.embedder,
+                self.model.detector,
+                self.finding,
+                self.options,
+                self.zones,
+                self._events,
+            )
             if earlier := self.ledger.camera(name):
                 camera.restore(*earlier)
         self._cameras[name] = camera

@@ -8,8 +8,8 @@ from torch.nn.functional import avg_pool2d
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data import streams
-from relevance_gpu.objects.patches import PATCH, Patches
-from relevance_gpu.pipeline import finding, streaming
+from relevance_gpu.finders.networks import patches
+from relevance_gpu.finders.networks.patches import PATCH, Patches
 from relevance_gpu.pipeline.live import files
 
 SIDE = 56
@@ -27,8 +27,7 @@ class ByColour(torch.nn.Module):
 @pytest.fixture(autouse=True, scope="module")
 def _quick_and_weightless():
     with pytest.MonkeyPatch.context() as patch:
-        for module in (streaming, finding):
-            patch.setattr(module, "load_network", ByColour)
+        patch.setattr(patches, "load_network", ByColour)
         patch.setattr(files, "POLL_SECONDS", 0.01)
         patch.setattr(files, "VIDEO_SECONDS", 0.05)
         patch.setattr(streams, "_RETRY", (0.02, 0.05))

@@ -13,8 +13,8 @@ import torch
 from relevance_gpu import RelevanceDetector, RelevancePipeline
 from relevance_gpu.cli.main import main
 from relevance_gpu.errors import InputError
-from relevance_gpu.objects.boxes import iou
-from relevance_gpu.pipeline import streaming
+from relevance_gpu.finders.boxes import iou
+from relevance_gpu.pipeline.live import camera
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.run import BOX, StoredRun
 
@@ -156,7 +156,7 @@ def test_a_model_that_is_fitted_again_meanwhile_is_not_taken(watch, walk, model,
 
 
 def test_what_stays_becomes_part_of_the_usual_view(watch, meadow, tmp_path, monkeypatch):
-    monkeypatch.setattr(streaming, "MEMORY", 16)
+    monkeypatch.setattr(camera, "MEMORY", 16)
     frames = [meadow() for _ in range(20)] + [meadow(("white", 98, 98)) for _ in range(24)]
     assert sum(map(len, watch(frames))) == 1
     empty = StoredRun.read(tmp_path / "run").empty
@@ -175,13 +175,13 @@ def test_group_by_joins_a_cameras_folders(watch, inbox, walk):
     assert [a["id"] for a in raised] == ["north/monday/10.png", "north/tuesday/13.png"]
 
 
-def test_auto_says_how_it_searches(watch, picture, caplog):
-    rng = np.random.default_rng(0)
-    frames = rng.integers(0, 256, (9, 168, 168, 3), np.uint8)
+def test_auto_says_how_it_searches(watch, meadow, picture, caplog):
+    frames = [meadow(("orange", 98, 98)), *(meadow() for _ in range(8)), picture()]
     with caplog.at_level(logging.INFO):
-        list(watch([*frames, picture()], out=None, objects="auto"))
+        list(watch(frames, out=None, objects="auto"))
     said = [line for line in caplog.messages if line.startswith("From")]
-    assert ["fixed" in said[0], "moving" in said[1], "one object" in said[2]] == [True] * 3
+    assert said[0].startswith("From 0 on: frames searched by google/owlvit")
+    assert said[-2].startswith("From 7 on: frames from fixed cameras") and "small" in said[-1]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from relevance_gpu.data.records import Item, Objects
-from relevance_gpu.pipeline.events import find_events
+from relevance_gpu.finders.events import find_events
 
 KNOWN = torch.tensor([[0.0, 0, 1]])  # at right angles to every picture
 

@@ -1,13 +1,13 @@
 import numpy as np
 
-from relevance_gpu.objects.tracks import Tracker
+from relevance_gpu.finders.tracks import Tracker
 
 FOX, DEER, SCENE, OTHER_SCENE = np.eye(4)
 
 
 def follow(*pictures, clocks=None, continuous=True, scenes=None):
     """Each picture is a list of (look, left); a box is 50 px wide."""
-    tracker, found = Tracker(unrelated=1.0), []
+    tracker, found = Tracker(), []
     for number, things in enumerate(pictures):
         boxes = [(left, 0, left + 50, 50) for _, left in things]
         looks = np.reshape([look for look, _ in things], (-1, 4))

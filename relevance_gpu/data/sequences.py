@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from relevance_gpu.data.records import Item
 
+BURST_SECONDS = 10.0
+"""Stills taken further apart than this are never one event."""
+
 
 class Shot(NamedTuple):
     """A picture, with its place in the footage."""
@@ -42,6 +45,14 @@ def clock_of(item: Item) -> float | None:
         return item.seconds
     time = datetime.fromisoformat(item.time)
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+
+
+def in_one_burst(still: Item, other: Item) -> bool:
+    """Whether two neighbouring stills may show one visit. With no clock, they may."""
+    if still.seconds is not None or place_of(still) != place_of(other):
+        return False
+    first, second = clock_of(still), clock_of(other)
+    return first is None or second is None or abs(first - second) <= BURST_SECONDS
 
 
 def by_number(name: str) -> list[str]:

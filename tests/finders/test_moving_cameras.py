@@ -7,11 +7,10 @@ import pytest
 import torch
 
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.objects.boxes import iou
-from relevance_gpu.objects.common import in_common
-from relevance_gpu.objects.moving import Sighting, merged
-from relevance_gpu.pipeline import finding
-from relevance_gpu.pipeline.rows import embed_objects
+from relevance_gpu.finders.boxes import iou
+from relevance_gpu.finders.common import in_common
+from relevance_gpu.finders.networks import patches
+from relevance_gpu.finders.overhead import closer_looks
 
 THINGS = [("🚗", (60, 80, 120, 125)), ("⛵", (400, 300, 455, 365)), ("🚜", (480, 60, 545, 120))]
 
@@ -40,18 +39,12 @@ def test_a_large_frame_is_searched_closer(encoder, scene):
 
 def test_only_the_lively_part_of_a_large_frame_is_searched():
     def parts(window, *boxes):
-        return Sighting(window, [(9.0, box) for box in boxes], window, 0.0).closer_looks()
+        return closer_looks(window, boxes)
 
     car = (1500, 200, 1540, 232)
     assert parts((0, 0, 2000, 1400), car) == [(900, 0, 2000, 770)]
     assert parts((0, 0, 2000, 400), car) == [(900, 0, 2000, 400)]  # a strip is only halved
     assert parts((0, 0, 2000, 1400)) == parts((900, 0, 2000, 770), car) == []
-
-
-def test_a_part_of_a_stronger_thing_is_dropped_but_a_speck_on_it_is_not():
-    field, bend, car = (100, 100, 500, 400), (100, 100, 200, 300), (300, 300, 330, 320)
-    window, ranked = (0, 0, 900, 600), [(9.0, field), (8.0, bend), (7.0, car)]
-    assert merged([Sighting(window, ranked, window, 0.0)]) == [field, car]
 
 
 def test_embedding_first_loses_no_crop_and_whole_pictures_get_a_warning(
@@ -69,7 +62,7 @@ def test_embedding_first_loses_no_crop_and_whole_pictures_get_a_warning(
 
 
 def test_photographs_of_one_subject_stay_whole_and_blank_ones_do_no_harm(pipeline, scene):
-    photo = scene(5, (480, 400)).frame(("🦊", (140, 110, 340, 290)))
+    photo = scene(5, (480, 400)).frame(("🦊", (90, 60, 390, 340)))
     pipeline.fit([photo], objects="off")
     whole, auto = pipeline.embed([photo]), pipeline.embed([photo], objects="auto")
     assert torch.equal(auto.embeddings, whole.embeddings) and boxes(auto) == [None]
@@ -78,7 +71,7 @@ def test_photographs_of_one_subject_stay_whole_and_blank_ones_do_no_harm(pipelin
 
 
 def test_small_photographs_never_load_the_finder(pipeline, scene, picture, monkeypatch):
-    monkeypatch.setattr(finding, "load_network", None)
+    monkeypatch.setattr(patches, "load_network", None)
     pipeline.fit([picture(seed) for seed in range(3)])
     run = pipeline.triage([scene(seed, (300, 200)).frame() for seed in range(9)])
     assert run.objects["left"].null_count == 9 and pipeline.detector.settings.views == 1
@@ -94,7 +87,7 @@ def test_independent_objects_do_not_depend_on_the_batch(pipeline, scene, picture
 
 
 def test_every_supplied_box_is_an_object_beside_its_picture(pipeline, scene, tmp_path, monkeypatch):
-    monkeypatch.setattr(finding, "load_network", None)
+    monkeypatch.setattr(patches, "load_network", None)
     for name in "ab":
         scene(3, (640, 480)).frame(*THINGS).save(tmp_path / f"{name}.jpg")
     lines = [f"a.jpg,vehicle,{','.join(map(str, box))}" for _, box in THINGS]
@@ -108,17 +101,15 @@ def test_every_supplied_box_is_an_object_beside_its_picture(pipeline, scene, tmp
     assert len(set(run.objects["event"].to_pylist())) == 4
 
 
-def test_crowded_examples_give_the_thing_that_they_have_in_common(pipeline, scene, monkeypatch):
+def test_crowded_examples_give_the_thing_that_they_have_in_common(pipeline, scene):
     places = [(60, 80, 120, 140), (400, 300, 460, 360), (480, 60, 540, 120)]
     others, frames = iter(["blue", "white", "black", "yellow", "cyan", "magenta"]), []
     for seed, own in enumerate(places):
         frames.append(scene(seed, (640, 480)).frame())
         for place in places:
             frames[-1].paste("red" if place == own else next(others), place)
-    monkeypatch.setattr(finding, "merged", lambda _: places)  # in the same order for all
-    source = pipeline.open(frames, labelled=True)
-    taken = embed_objects(pipeline.embedder, source, None, "moving", examples=True)
-    assert [item.box for item in taken.items] == places
+    pipeline.finder = lambda _: places  # in the same order for all
+    assert [item.box for item in pipeline.fit(frames).cropped_examples] == places
 
 
 @pytest.mark.parametrize("asked", [None, "auto"])
@@ -134,7 +125,7 @@ def test_crowded_examples_with_no_boxes_give_a_model_of_whole_pictures(
 
     with caplog.at_level(logging.INFO, "relevance_gpu"):
         pipeline.fit([crowd(0), crowd(1)], background=[crowd(2)], objects=asked)
-    assert "--objects moving" in caplog.text and "found" not in caplog.text
+    assert "--objects overhead" in caplog.text and "searched" not in caplog.text
     assert pipeline.triage([crowd(3)]).objects["left"].to_pylist() == [None]
 
 
@@ -147,6 +138,6 @@ def test_a_caption_in_every_example_is_not_what_they_have_in_common():
 
 
 def test_tiles_take_the_place_of_found_objects(pipeline, scene, picture, monkeypatch):
-    monkeypatch.setattr(finding, "load_network", None)
+    monkeypatch.setattr(patches, "load_network", None)
     pipeline.fit([picture(seed) for seed in range(3)])
     assert pipeline.triage([scene(3, (640, 480)).frame()], tile=480).objects.num_rows == 3

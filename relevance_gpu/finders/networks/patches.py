@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from relevance_gpu.encoders.hub import local_folder
-from relevance_gpu.errors import InputError
+from relevance_gpu.finders.base import NoFinderError
 
 REPOSITORY = "facebook/dinov2-small"
 PATCH = 14
@@ -85,10 +85,6 @@ class PatchNetwork(nn.Module):
         return self.get_buffer(f"{name}/weight"), self.get_buffer(f"{name}/bias")
 
 
-class NoFinderError(InputError):
-    """The weights are not on this machine, and cannot be downloaded."""
-
-
 def load_network() -> PatchNetwork:
     """The network with its trained weights, on the CPU."""
     return PatchNetwork(_weights())
@@ -99,8 +95,4 @@ def _weights() -> dict[str, Tensor]:
     try:
         return load_file(local_folder(REPOSITORY, "model.safetensors") / "model.safetensors")
     except Exception as error:  # each kind of network fault has its own type
-        cause = str(error).split(". ")[0].splitlines()[0].rstrip(".")
-        raise NoFinderError(
-            f"Cannot load {REPOSITORY}, which finds the objects: {cause}.\n"
-            "Download it once with a network, or use --objects off."
-        ) from error
+        raise NoFinderError.of(REPOSITORY, error) from error

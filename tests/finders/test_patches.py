@@ -3,7 +3,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from relevance_gpu.objects.patches import PatchNetwork
+from relevance_gpu.finders.networks.patches import PatchNetwork
 
 
 def test_the_network_agrees_with_transformers(scene, tmp_path):

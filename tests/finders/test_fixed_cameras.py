@@ -17,13 +17,14 @@ from PIL import ExifTags, Image
 from relevance_gpu import RelevanceDataModule, RelevanceModule, RelevancePipeline
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.records import Item
-from relevance_gpu.objects import patches
-from relevance_gpu.objects.boxes import iou
-from relevance_gpu.objects.fixed import Surveyor
-from relevance_gpu.pipeline import finding
-from relevance_gpu.pipeline.rows import embed_boxes
-from relevance_gpu.pipeline.streaming import ObjectStream
+from relevance_gpu.finders.boxes import iou
+from relevance_gpu.finders.networks import patches
+from relevance_gpu.finders.usual_view import Surveyor
+from relevance_gpu.pipeline.options import SourceOptions
+from relevance_gpu.pipeline.sources import Source
+from relevance_gpu.store.run import StoredRun
 
+LOAD_NETWORK = patches.load_network
 STAYS = [[("🐺", (200, 120, 270, 190))]] * 3
 PAIR = [[("🐗", (20 + x, 30, 90 + x, 100)), ("🐗", (150 + x, 140, 220 + x, 210))] for x in (0, 25)]
 AT_NIGHT = [[("🦝", (60, 100, 130, 170))]]
@@ -80,6 +81,10 @@ def run(pipeline, card):
     return pipeline.triage(card[0] / "card")
 
 
+def embedded(pipeline, boxed):
+    return pipeline.embed(Source("a box", [boxed], options=SourceOptions(objects="auto")))
+
+
 def box_of(row):
     return tuple(row[side] for side in ("left", "top", "right", "bottom"))
 
@@ -90,7 +95,7 @@ def test_each_animal_gets_one_box_by_day_by_night_and_while_it_stays(run, card):
         found[row["id"]].append(box_of(row))
     truth = {name: boxes for name, boxes in card[1].items() if boxes}
     assert {n: len(boxes) for n, boxes in found.items()} == {n: len(b) for n, b in truth.items()}
-    assert all(iou(truth[name], found[name]).max(1).min() > 0.4 for name in truth)
+    assert all(iou(truth[name], found[name]).amax(1).min() > 0.4 for name in truth)
 
 
 def test_empty_frames_keep_a_row_and_are_never_alerts_or_questions(pipeline, card):
@@ -120,7 +125,7 @@ def test_an_animal_is_one_event_and_two_together_are_two(run):
 def test_the_examples_are_cropped_and_shown(model, card, encoder):
     taken = RelevancePipeline(encoder, gpus=0).fit(card[0] / "examples")
     boxes = [Item("x", path=f"{card[0]}/examples/fox/{n}.jpg", box=b) for n, b in enumerate(FOXES)]
-    true = torch.cat([embed_boxes(taken.embedder, taken.detector, [b]).embeddings for b in boxes])
+    true = torch.cat([embedded(taken, b).embeddings for b in boxes])
     (own, frames), (true_own, true_frames) = taken.detector.known.chunk(2, 1), true.chunk(2, 1)
     assert torch.equal(frames, true_frames)
     assert ((own - true_own).norm(dim=1) < (frames - true_own).norm(dim=1) / 2).all()
@@ -130,7 +135,7 @@ def test_the_examples_are_cropped_and_shown(model, card, encoder):
 
 def test_a_drawn_box_is_embedded_as_a_found_one_is(pipeline, run):
     row = int((~run.stored.empty).argmax())
-    again = embed_boxes(pipeline.embedder, pipeline.detector, [run.stored.item(row)])
+    again = embedded(pipeline, run.stored.item(row))
     assert torch.equal(again.embeddings[0], run.stored.embeddings[row])
 
 
@@ -168,11 +173,12 @@ def test_two_processes_share_the_search_and_find_what_one_does(card, encoder, fi
     (tmp_path / "job.py").write_text(f"""
 import runpy, sys, torch
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.pipeline import finding
+from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.pipeline.hardware import Hardware
 
 rank = int(sys.argv[1])
-finding.load_network = runpy.run_path({str(Path(__file__).with_name("conftest.py"))!r})["ByColour"]
+stand_ins = runpy.run_path({str(Path(__file__).parents[1] / "stand_ins.py")!r})
+patches.load_network, owl.WordBoxes = stand_ins["ByColour"], stand_ins["Blobs"]
 torch.distributed.init_process_group("gloo", {(tmp_path / "meeting").as_uri()!r}, None, 2, rank)
 pipeline = RelevancePipeline({encoder!r}, gpus=0).on(Hardware.of(torch.device("cpu"), 32, rank, 2))
 torch.save(pipeline.embed({str(folder)!r}, objects="auto"), f"{{rank}}.pt")
@@ -227,23 +233,19 @@ def test_a_metric_counts_each_picture_once(card, encoder, finder, tmp_path):
     assert (len(module.run.measured), module.run.measured.sum()) == (28, 26)
 
 
-def test_a_live_camera_learns_its_view_as_it_goes(pipeline, scene):
-    camera, stream = scene(2), ObjectStream(pipeline.embedder, pipeline.detector)
-    visit = [[("🐺", (left, 90, left + 70, 160))] for left in (40, 70)]
-    seen = [
-        stream.see(Item(str(second), seconds=second), camera.frame(*animals))
-        for second, animals in enumerate(NOTHING * 9 + visit)
-    ]
-    assert stream.chosen == "fixed" and seen[8][0].items[0].empty and seen[8][1] != seen[9][1]
-    assert seen[9][1] == seen[10][1] and len(seen[10][1]) == 1
-    assert iou(seen[10][0].items[0].box, visit[1][0][1]) > 0.4
-    assert seen[10][0].embeddings.shape == (1, pipeline.detector.known.shape[1])
+def test_a_live_camera_learns_its_view_as_it_goes(pipeline, scene, tmp_path):
+    camera, visit = scene(2), [[("🐺", (left, 90, left + 70, 160))] for left in (40, 70)]
+    list(pipeline.watch([camera.frame(*animals) for animals in NOTHING * 10 + visit], tmp_path))
+    run = StoredRun.read(tmp_path)
+    assert run.empty[-3:].tolist() == [True, False, False] and run.picture[-3] == 9
+    assert run.event[-3] != run.event[-2] == run.event[-1]
+    assert iou(run.item(len(run.rows) - 1).box, visit[1][0][1]) > 0.4
 
 
 def test_with_no_finder_auto_warns_and_a_named_way_is_refused(
     pipeline, card, model, monkeypatch, caplog, refused
 ):
-    monkeypatch.setattr(finding, "load_network", patches.load_network)
+    monkeypatch.setattr(patches, "load_network", LOAD_NETWORK)
     monkeypatch.setattr(patches, "REPOSITORY", "no such/model")
     monkeypatch.setattr(patches, "_weights", patches._weights.__wrapped__)
     with caplog.at_level(logging.WARNING):
@@ -256,7 +258,7 @@ def test_with_no_finder_auto_warns_and_a_named_way_is_refused(
 @pytest.mark.parametrize(
     ("flags", "remedy"),
     [
-        (["--objects", "static"], "auto, fixed, moving, off"),
+        (["--objects", "static"], "auto, fixed, moving, overhead, off"),
         (["--objects", "moving", "--tile", "64"], "Give one"),
         (["--objects", "fixed", "--independent"], "Leave out --independent"),
     ],
@@ -264,17 +266,3 @@ def test_with_no_finder_auto_warns_and_a_named_way_is_refused(
 def test_flags_that_cannot_work_are_refused(model, card, refused, flags, remedy):
     usual = ["--detector", str(model), "--source", f"{card[0]}/card", "--out", f"{card[0]}/run"]
     assert remedy in refused(main, ["triage", *usual, *flags])
-
-
-def test_a_card_on_which_few_scenes_recur_is_still_from_fixed_cameras(
-    pipeline, scene, caplog, monkeypatch
-):
-    monkeypatch.setattr(finding.Finder, "_filled", lambda *_: 0.1)  # one subject in each
-    steady, places = scene(0), [(x, y) for x in range(10, 210, 35) for y in range(20, 120, 20)]
-    frames = [
-        (scene(10 + n) if n % 3 else steady).frame(("🐺", (x, y, x + 100, y + 100)))
-        for n, (x, y) in enumerate(places)
-    ]
-    with caplog.at_level(logging.INFO, "relevance_gpu"):
-        pipeline.triage(frames)
-    assert "30 pictures from fixed cameras" in caplog.text

@@ -2,9 +2,8 @@ import numpy as np
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from torchvision.ops import box_iou, nms
 
-from relevance_gpu.objects.boxes import distinct, iou, placed, surroundings
+from relevance_gpu.finders.boxes import inside, placed, surroundings, wholes
 
 SIZE = (300, 120)
 
@@ -16,11 +15,18 @@ def boxes(draw):
 
 
 @given(st.lists(boxes(), min_size=1, max_size=12))
-def test_overlaps_and_merging_agree_with_torchvision(some):
-    tensor = torch.tensor(some, dtype=torch.float64)
-    np.testing.assert_allclose(iou(some, some), box_iou(tensor, tensor))
-    ranked = nms(tensor, -torch.arange(len(some), dtype=torch.float64), 0.1001).tolist()
-    assert distinct(some, 3, 0.1001) == ranked[:3]
+def test_the_share_inside_agrees_with_counting_pixels(some):
+    masks = np.zeros((len(some), *SIZE[::-1]), bool)
+    for mask, (left, top, right, bottom) in zip(masks, some, strict=True):
+        mask[top:bottom, left:right] = True
+    counted = [[(own & other).sum() / own.sum() for other in masks] for own in masks]
+    np.testing.assert_allclose(inside(some, some), counted)
+
+
+def test_a_wheel_is_part_of_its_car_but_a_rider_is_not_of_the_bicycle():
+    pair = torch.tensor([[0.0, 0, 100, 100], [10, 60, 40, 95]])
+    assert wholes(pair, torch.tensor([0.6, 0.2])).tolist() == [True, False]
+    assert wholes(pair, torch.tensor([0.6, 0.5])).tolist() == [True, True]
 
 
 @given(boxes())

@@ -1,0 +1,98 @@
+"""What every finder is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+
+from relevance_gpu.data.geometry import Size
+from relevance_gpu.data.records import Box, Item
+from relevance_gpu.encoders import Encoder
+from relevance_gpu.errors import InputError
+from relevance_gpu.finders.zones import Zone
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Found:
+    """The objects in one picture."""
+
+    how: str
+    """How the picture was searched. It follows "12 pictures" in the log."""
+    boxes: Sequence[Box] | None = None
+    """Strongest first. With None the picture is its own one object, and with none it is empty."""
+    labels: Sequence[str | None] | None = None
+    """A class for each box, if the picture's own does not hold."""
+    unsure: bool = False
+    """Whether a picture with no boxes may hold something all the same."""
+    tiles: bool = False
+    """Whether the boxes are plain windows, which are scored beside the whole picture."""
+
+
+class Frames(ABC):
+    """Some pictures, in the order that they were taken: a batch's files, or one live frame."""
+
+    items: list[Item]
+
+    @abstractmethod
+    def only(self, items: list[Item]) -> Self:
+        """Some of these pictures."""
+
+    def size(self, item: Item) -> Size:
+        """A picture's width and height, upright."""
+        assert item.size is not None
+        return item.size
+
+    @abstractmethod
+    def image(self, item: Item) -> Image.Image:
+        """A picture's pixels, upright and in RGB."""
+
+    @abstractmethod
+    def zone(self, item: Item) -> Zone:
+        """The part of a picture that the user has said to ignore."""
+
+    @abstractmethod
+    def run(self, network: Encoder, windows: list[Item] | None = None) -> list[Tensor | None]:
+        """A network's row for each picture, or for each window; None where one cannot be read."""
+
+
+class Finder(Protocol):
+    def warm_up(self, frames: Frames) -> None:
+        """See the pictures before any is searched. A stream, which has no future, skips this."""
+        return
+
+    def find(self, frames: Frames) -> list[Found]:
+        """The objects in each of `frames.items`."""
+
+
+class NoFinderError(InputError):
+    """A finder's weights are not on this machine, and cannot be downloaded."""
+
+    @classmethod
+    def of(cls, repository: str, error: Exception) -> Self:
+        cause = str(error).split(". ")[0].splitlines()[0].rstrip(".")
+        return cls(
+            f"Cannot load {repository}, which finds the objects: {cause}.\n"
+            "Download it once with a network, or use --objects off."
+        )
+
+
+def shared_out(frames: Frames, finders: Sequence[Finder]) -> list[Found]:
+    """Search each picture with the finder in its place. Each gets its pictures in one call."""
+    found: dict[int, Found] = {}
+    for finder in {id(each): each for each in finders}.values():
+        rows = [row for row, each in enumerate(finders) if each is finder]
+        some = frames.only([frames.items[row] for row in rows])
+        found |= zip(rows, finder.find(some), strict=True)
+    return [found[row] for row in range(len(finders))]
+
+
+def spread(things: Sequence[T], count: int) -> list[T]:
+    """At most `count` of `things`, evenly spaced."""
+    rows = np.linspace(0, len(things) - 1, min(count, len(things))).round()
+    return [things[int(row)] for row in rows]

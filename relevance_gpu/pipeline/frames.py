@@ -1,0 +1,77 @@
+"""The two kinds of `Frames`: a batch's files, which go through the cache, and one live frame."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from relevance_gpu.data.images import InMemory, open_picture
+from relevance_gpu.data.records import Item, Objects
+from relevance_gpu.encoders import Encoder
+from relevance_gpu.finders.base import Frames
+from relevance_gpu.finders.zones import Zone, Zones
+from relevance_gpu.pipeline.embedding import Embedder
+from relevance_gpu.pipeline.loading import PictureReader
+from relevance_gpu.pipeline.options import SourceOptions
+
+
+@dataclass
+class EmbeddableFrames(Frames):
+    items: list[Item]
+    embedder: Embedder
+    zones: Zones
+
+    @abstractmethod
+    def encode(
+        self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
+    ) -> Objects:
+        """A row for each of `items` that can be read: one of the pictures, or a box in one."""
+
+    def only(self, items: list[Item]) -> Self:
+        return replace(self, items=items)
+
+    def zone(self, item: Item) -> Zone:
+        return Zone(self.zones.shapes_for(item), self.size(item))
+
+    def run(self, network: Encoder, windows: list[Item] | None = None) -> list[Tensor | None]:
+        windows = self.items if windows is None else windows
+        read = self.encode(network, windows, PictureReader(network.size or 0), "Finding objects")
+        rows = {(item.id, item.box): row for item, row in zip(read.items, read.looks, strict=True)}
+        return [rows.get((window.id, window.box)) for window in windows]
+
+
+@dataclass
+class FileFrames(EmbeddableFrames):
+    options: SourceOptions
+
+    def image(self, item: Item) -> Image.Image:
+        with open_picture(item) as picture:
+            return picture.read().copy()
+
+    def encode(
+        self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
+    ) -> Objects:
+        return self.embedder.encode(items, network, self.options, reader, doing)
+
+
+@dataclass
+class LiveFrame(EmbeddableFrames):
+    """Nothing is cached, since a live frame never comes again."""
+
+    pixels: Image.Image
+
+    def image(self, item: Item) -> Image.Image:
+        return self.pixels.copy()
+
+    def encode(
+        self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
+    ) -> Objects:
+        picture, device = InMemory(self.pixels), self.embedder.hardware.device
+        inputs = torch.from_numpy(np.stack([reader.pixels(picture, item) for item in items]))
+        batches = inputs.to(device).split(network.batch_sizes[device.type == "cuda"])
+        rows = [self.embedder.forward(network.to(device), batch) for batch in batches]
+        return Objects(torch.cat(rows), items)
