@@ -45,6 +45,17 @@ def word_boxes(stand_ins):
         yield real
 
 
+@pytest.fixture(autouse=True, scope="session")
+def trained_people_finder(stand_ins):
+    """Puts the stand-in in the network's place, and gives the function that loads the real one."""
+    from relevance_gpu.sharing import people
+
+    with pytest.MonkeyPatch.context() as patch:
+        trained = people.load_network
+        patch.setattr(people, "load_network", stand_ins.SeesMagenta)
+        yield trained
+
+
 class World:
     """Embeddings of families of classes: `a0`, `a1`, … are kin, and unrelated to `b0`, `b1`, …"""
 

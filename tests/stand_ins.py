@@ -54,3 +54,15 @@ class Blobs(Encoder):
                 elif listed != words.STAMPS and side >= self.LARGE:
                     row[column] = side
         return table
+
+
+class SeesMagenta(torch.nn.Module):
+    """Stands in for the network that finds people. A person is whatever is pure magenta."""
+
+    def forward(self, pixels):
+        seen = (pixels[..., 0] > 200) & (pixels[..., 1] < 60) & (pixels[..., 2] > 200)
+        edges = []
+        for line in (seen.any(1).float(), seen.any(2).float()):
+            edges += [line.argmax(1) / line.shape[1], 1 - line.flip(1).argmax(1) / line.shape[1]]
+        boxes = torch.stack([edges[0], edges[2], edges[1], edges[3]], 1)
+        return seen.flatten(1).any(1).float()[:, None], boxes[:, None]

@@ -43,21 +43,21 @@ def write_coco(findings: Findings, out: Path, options: Options) -> str:
         )
     if not is_file:
         with new_folder(out) as scratch:
-            images = _images(findings, scratch / "images")
+            images = _images(findings, scratch / "images", options)
             _write(images, scratch / ANNOTATIONS_FILE, scratch / CAMERA_TRAPS_FILE)
     elif any(record.item.seconds is not None for record in records):
         with new_folder(folder := out.with_name(f"{out.stem}-images")) as scratch:
-            images = _images(findings, scratch)
+            images = _images(findings, scratch, options)
             mark_as_copies(scratch)
             _write(images, out, beside)
         note = f" Some are frames of a video, so the pictures are in {folder}."
     else:
-        images = _images(findings, None)
+        images = _images(findings, None, options)
         _write(images, out, beside)
     return summary([image.record for image in images], out, len(records) - len(images)) + note
 
 
-def _images(findings: Findings, folder: Path | None) -> list[_Image]:
+def _images(findings: Findings, folder: Path | None, options: Options) -> list[_Image]:
     """Measure each picture that can still be read, and copy it if a folder is given."""
     records = findings.found
     stems = pictures.file_stems(records)
@@ -65,7 +65,9 @@ def _images(findings: Findings, folder: Path | None) -> list[_Image]:
     def measure(record: Record, picture: Picture) -> _Image:
         name, boxes = record.file, pictures.inside(record, picture.size)
         if folder is not None:
-            name = pictures.copy_for_training(record, picture, folder, stems[record.item.id])
+            name = pictures.copy_for_training(
+                record, picture, folder, stems[record.item.id], options.privacy
+            )
         return _Image(record, name, picture.size, boxes)
 
     if folder is not None:

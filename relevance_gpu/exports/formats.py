@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
+
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
 from relevance_gpu.exports.coco import COCO_SIGNATURE, write_coco
@@ -15,6 +17,7 @@ from relevance_gpu.exports.folders import write_folders
 from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
 from relevance_gpu.exports.megadetector import write_megadetector
 from relevance_gpu.exports.options import Options
+from relevance_gpu.exports.private import Privacy
 from relevance_gpu.exports.sites import (
     HISTORY_SIGNATURE,
     SITES_SIGNATURE,
@@ -25,8 +28,9 @@ from relevance_gpu.exports.survey import SURVEY_FILE, Survey
 from relevance_gpu.exports.video import write_video
 from relevance_gpu.exports.xmp import write_xmp
 from relevance_gpu.exports.yolo import write_yolo
-from relevance_gpu.names import counted
+from relevance_gpu.names import Names, counted
 from relevance_gpu.ops.outputs import Signature, require_own
+from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE
 from relevance_gpu.store.notes import NOTES_FILE
 from relevance_gpu.store.run import RUN_FILE, SKIPPED_FILE
@@ -91,6 +95,8 @@ def export(
     gap: float = 30,
     crops: bool = False,
     occasion: int = 7,
+    keep: Names | None = None,
+    gpus: int | None = None,
     group_by: int | None = None,
     survey: str | os.PathLike | Mapping[str, Any] | None = None,
 ) -> str:
@@ -111,10 +117,11 @@ def export(
             format not in ("geojson", "camtrap-dp") and not survey.exists()
         ):  # those write a form there
             raise InputError(f"{survey} does not exist. Check the path.")
+    options = Options(gap, crops, occasion, Privacy(Keep.of(keep), torch.device("cpu")))
     stated = Survey.read(usual_survey if survey is None else survey)
     findings = replace(findings, only=only, group_by=group_by, survey=stated)
-    said = FORMATS[format].write(findings, _target(out, format), Options(gap, crops, occasion))
-    return said + _about_resets(findings)
+    said = FORMATS[format].write(findings, _target(out, format), options)
+    return said + options.privacy.remark + _about_resets(findings)
 
 
 def _about_resets(findings: Findings) -> str:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from relevance_gpu.exports.private import Privacy
+
 
 @dataclass(frozen=True)
 class Options:
@@ -10,3 +12,4 @@ class Options:
     crops: bool
     occasion: int
     """Days in a column of the detection history."""
+    privacy: Privacy

@@ -1,8 +1,8 @@
 """Going back to a run's files, to measure, copy or crop the pictures."""
 
 import shutil
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -20,11 +20,24 @@ from relevance_gpu.data.video import Video
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.output import Names
+from relevance_gpu.exports.private import Privacy
+from relevance_gpu.sharing.keep import UnsafeCopyError
 from relevance_gpu.store.pictures import Kept
 
 T = TypeVar("T")
 
 _READ_EVERYWHERE = (".jpg", ".jpeg", ".png")
+
+
+@contextmanager
+def unless_unreadable() -> Iterator[None]:
+    """Go on past a picture that cannot be read, but not past one that cannot be made safe."""
+    try:
+        yield
+    except UnsafeCopyError:
+        raise
+    except InputError:
+        pass
 
 
 def require_files(records: Sequence[Record]) -> None:
@@ -54,9 +67,9 @@ def with_each(
                 made[record.item.id] = use(record, kept)
     located.sort(key=lambda record: (record.item.path or "", record.item.seconds or 0))
     for _, of_one_file in groupby(located, lambda record: record.item.path):
-        with suppress(InputError), closing(_opened(list(of_one_file))) as pictures:
+        with unless_unreadable(), closing(_opened(list(of_one_file))) as pictures:
             for record, picture in pictures:
-                with suppress(InputError):
+                with unless_unreadable():
                     made[record.item.id] = use(record, picture)
     return made
 
@@ -89,19 +102,27 @@ def copy_original(record: Record, picture: Picture, folder: Path, stem: str) -> 
     return Path(shutil.copy2(source, folder / f"{stem}{source.suffix}")).name
 
 
-def copy_for_training(record: Record, picture: Picture, folder: Path, stem: str) -> str:
+def copy_for_training(
+    record: Record, picture: Picture, folder: Path, stem: str, privacy: Privacy
+) -> str:
     """Copy the picture so that any program sees the pixels that the boxes were measured in.
 
     Many training programs ignore an EXIF turn, and cannot read HEIC or 16-bit TIFF.
     """
-    suffix = Path(str(record.item.path)).suffix.lower()
-    if isinstance(picture, Still):
-        as_it_is = suffix in _READ_EVERYWHERE and picture.orientation in (None, 1)
-    else:  # an orthomosaic does not fit in memory
-        as_it_is = isinstance(picture, Raster) and picture.size[0] * picture.size[1] > LARGE
-    if as_it_is:
+    suffix, keeps_all = Path(str(record.item.path)).suffix.lower(), all(privacy.keep)
+    if isinstance(picture, Raster) and picture.size[0] * picture.size[1] > LARGE:
+        if not keeps_all:  # it does not fit in memory
+            raise UnsafeCopyError(
+                f"{record.item.id} is too large to be saved again without its position and its "
+                "people.\nGive --keep people,positions to copy it as it is."
+            )
         return copy_original(record, picture, folder, stem)
-    return save(picture.read(), folder, stem)
+    upright = isinstance(picture, Still) and picture.orientation in (None, 1)
+    if keeps_all and upright and suffix in _READ_EVERYWHERE:
+        return copy_original(record, picture, folder, stem)
+    name = f"{stem}.png" if suffix == ".png" else f"{stem}.jpg"
+    privacy.still(picture.read()).save(folder / name, quality=95, exif=privacy.exif(record.item))
+    return name
 
 
 def save(image: Image.Image, folder: Path, stem: str) -> str:

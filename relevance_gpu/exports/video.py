@@ -1,8 +1,7 @@
 """The source's clips again, with each find's box, name and event number drawn on them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import count, takewhile
@@ -21,6 +20,7 @@ from relevance_gpu.exports import pictures
 from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import mirrored, new_folder, remark, summary
+from relevance_gpu.exports.private import Frames
 from relevance_gpu.ops.outputs import mark_as_copies
 
 Marks = list[tuple[Find, Box | None]]
@@ -44,17 +44,21 @@ def write_video(findings: Findings, out: Path, options: Options) -> str:
         return scratch / paths[file]
 
     def draw_still(record: Record, picture: Picture) -> None:
-        image = frame_of(picture, (0, 0, *picture.size), _STILL_SIDE).copy()
+        image = options.privacy.still(frame_of(picture, (0, 0, *picture.size), _STILL_SIDE))
         _draw(image, [(find, find.box) for find in record.finds], image.width / picture.size[0])
-        image.save(target(record.file), quality=90)
+        image.save(target(record.file), quality=90, exif=options.privacy.exif(record.item))
 
     with new_folder(out) as scratch:
         mark_as_copies(scratch)
         made = pictures.with_each(findings, stills, draw_still)
         for file, frames in clips.items():
             frames.sort(key=_seconds)
-            with suppress(InputError), Video(_path(findings, frames)) as video:
-                _encode(_marked_frames(video, frames), video.fps, target(file))
+            with pictures.unless_unreadable(), Video(_path(findings, frames)) as video:
+                _encode(
+                    _marked(options.privacy.clip(_frames_of(video)), frames),
+                    video.fps,
+                    target(file),
+                )
                 made |= dict.fromkeys(record.item.id for record in frames)
         pictures.require_any(made, [*stills, *(frames[0] for frames in clips.values())])
     lost = sum(frames[0].item.id not in made for frames in clips.values())
@@ -100,7 +104,7 @@ def _path(findings: Findings, frames: Sequence[Record]) -> str:
     return str(findings.pictures.original(frames[-1].item).path)
 
 
-def _marked_frames(video: Video, frames: Sequence[Record]) -> Iterator[tuple[float, Image.Image]]:
+def _frames_of(video: Video) -> Frames:
     for seconds in takewhile(lambda time: time is not None, map(video.time_of, count())):
         assert seconds is not None
         try:
@@ -109,11 +113,16 @@ def _marked_frames(video: Video, frames: Sequence[Record]) -> Iterator[tuple[flo
             if not seconds:
                 raise
             return
-        _draw(image, marks_at(frames, seconds))
         yield seconds, image
 
 
-def _encode(frames: Iterator[tuple[float, Image.Image]], fps: float, path: Path) -> None:
+def _marked(frames: Frames, scored: Sequence[Record]) -> Frames:
+    for seconds, image in frames:
+        _draw(image, marks_at(scored, seconds))
+        yield seconds, image
+
+
+def _encode(frames: Frames, fps: float, path: Path) -> None:
     """H.264 in MP4, which every player shows. Each frame keeps its own time."""
     with av.open(str(path), "w", "mp4", options={"movflags": "faststart"}) as container:
         rate = Fraction(fps or 25).limit_denominator(1001)

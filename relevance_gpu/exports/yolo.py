@@ -24,7 +24,9 @@ def write_yolo(findings: Findings, out: Path, options: Options) -> str:
 
     def place(record: Record, picture: Picture) -> str:
         stem, boxes = stems[record.item.id], pictures.inside(record, picture.size)
-        name = pictures.copy_for_training(record, picture, scratch / "images", stem)
+        name = pictures.copy_for_training(
+            record, picture, scratch / "images", stem, options.privacy
+        )
         lines = (_line(numbers[find.label], box, picture.size) for find, box in boxes)
         (scratch / "labels" / f"{stem}.txt").write_text("".join(lines))
         return f"images/{name}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from relevance_gpu.buckets import ID_I, ID_R, OOD_I, OOD_R
 from relevance_gpu.data.thumbnails import inlined
@@ -10,7 +11,9 @@ from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.pages.document import ASSETS, render
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
+from relevance_gpu.pages.private import blur_people, drop_positions
 from relevance_gpu.pages.view import Entries, Json, Viewer, at_or_above, groups
+from relevance_gpu.sharing.keep import Keep
 
 REPORT_FILE = "report.html"
 # The most groups and thumbnails of each bucket. These bound the file's size, whatever the batch.
@@ -51,6 +54,7 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
         "unknown": _counts(viewer, results.leads & results.unknown),
         "known": _counts(viewer, results.leads & ~results.unknown),
     }
+    _make_private(data, Keep.of(list(viewer.run.keep)), viewer.detector.known.device)
     path.write_text(render([ASSETS / "report.js"], data), "utf-8", newline="\n")
 
 
@@ -66,6 +70,19 @@ def mark_stale(folder: Path) -> None:
         page = (folder / REPORT_FILE).read_bytes()
         with atomic_write(folder / REPORT_FILE) as path:
             path.write_bytes(page.replace(_BODY, _STALE, 1))
+
+
+def _make_private(data: Json, keep: Keep, device: torch.device) -> None:
+    data["examples"] = {number: dict(each) for number, each in data["examples"].items()}
+    images = [image for group in data["groups"] for image in group["images"]]
+    data["hidden"] = []
+    if not keep.people:
+        data["hidden"].append(blur_people([*images, *data["examples"].values()], device))
+    if not keep.positions and (places := data["places"]) and places["positions"]:
+        data["hidden"].append("positions are left out")
+        places["positions"] = None
+    if not keep.positions:
+        drop_positions([*images, *(data["places"]["finds"] if data["places"] else [])])
 
 
 def _top_of(viewer: Viewer, bucket: int) -> list[Json]:

@@ -19,11 +19,13 @@ from relevance_gpu.detector.history import last_added
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.formats import export
+from relevance_gpu.names import Names
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.pipeline.saving import save_run
 from relevance_gpu.scorers.settings import require_count
+from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.decision import decision_of
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import UNANSWERED, YES, Results
@@ -122,11 +124,14 @@ class Run:
         self.detector.undo()
         return len(told.points)
 
-    def save(self, folder: str | os.PathLike) -> None:
-        """Write the files of `relevance-gpu triage`, which `relevance-gpu review` opens."""
+    def save(self, folder: str | os.PathLike, keep: Names | None = None) -> None:
+        """Write the files of `relevance-gpu triage`, which `relevance-gpu review` opens.
+
+        The report blurs people and leaves out positions, unless `keep` names them.
+        """
         scratch = [Path(each.name) for each in self._scratch]
-        target = Path(folder).expanduser()
-        save_run(target, self.stored, self.model, self.results, scratch)
+        stored = self.stored if keep is None else replace(self.stored, keep=Keep.of(keep).names)
+        save_run(Path(folder).expanduser(), stored, self.model, self.results, scratch)
 
     def export(self, format: str, out: str | os.PathLike, **options: Any) -> str:
         """Write the finds as `relevance-gpu export` does, and say what was written.

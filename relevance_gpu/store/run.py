@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +54,8 @@ class StoredRun:
     """The settings of the encoder. Format 1 leaves them to the model."""
     views: int = 1
     """See `Objects.views`."""
+    keep: Sequence[str] = ()
+    """The `--keep` that its report is written with."""
 
     @classmethod
     def of(cls, batch: Objects, events: Tensor | None, options: dict[str, Any]) -> Self:
@@ -196,6 +198,7 @@ class StoredRun:
             "name": self.name,
             "encoder": self.encoder,
             "views": self.views,
+            "keep": list(self.keep),
         }
         kind = pa.field("embedding", pa.list_(pa.float32(), dimension))
         return self.rows.schema.append(kind).with_metadata({"run": json.dumps(header)})

@@ -68,7 +68,7 @@ def test_a_drawn_box_is_an_object_from_then_on_until_it_is_undone(
     press(page, "m")
     expect(page.locator("#groups")).to_contain_text("This run")
     export(page, "coco", "Confirmed")
-    (coco,) = (json.loads(path.read_bytes()) for path in (site.run / "coco-1").glob("*.json"))
+    coco = json.loads((site.run / "coco-1/annotations.json").read_bytes())
     assert [each["bbox"] for each in coco["annotations"]] == [[180, 120, 100, 80]]
 
     session.close()

@@ -78,7 +78,12 @@ def test_finds_are_on_each_cameras_timeline_and_on_the_plot(footage, page, reque
         assert places[0] < places[1] < places[2]
     dots = page.locator(".plot .dot").all()
     heights = {dot.get_attribute("aria-label")[:5]: corners(dot)[1] for dot in dots}
-    assert heights["south"] < heights["north"]  # the camera of that name has the higher latitude
+    if which == "report":
+        assert not dots
+        expect(page.locator("#panels")).to_contain_text("leaves the positions out")
+        dots = page.locator(".timeline .dot").all()
+    else:  # the camera of that name has the higher latitude
+        assert heights["south"] < heights["north"]
     dots[0].click()
     expect(page.locator("#enlarged h2")).to_have_text(dots[0].get_attribute("aria-label"))
     assert all(url.startswith(("data:", "file:", "http://127.0.0.1:")) for url in asked)
@@ -143,7 +148,7 @@ def test_every_format_is_exported_as_the_command_does(site, footage, page, revie
 
     review()
     press(page, "y")
-    for name in FORMATS.keys() - {"camtrap-dp"}:
+    for name in FORMATS.keys() - {"camtrap-dp", "video"}:
         export(page, name, "Confirmed")
         out = site.run / f"{name}-1{FORMATS[name].suffix}"
         expect(page.locator("#status")).to_contain_text(str(out))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from relevance_gpu.cli.arguments import run_plain
+from relevance_gpu.names import Names
 
 log = logging.getLogger(__name__)
 
@@ -18,6 +19,8 @@ def export(
     occasion: int = 7,
     group_by: int | None = None,
     survey: str | None = None,
+    keep: Names | None = None,
+    gpus: int | None = None,
 ) -> None:
     """Write the finds in RUN, the folder that `triage` wrote, in another program's format.
 
@@ -31,11 +34,13 @@ def export(
         occasion: With history, the days in each column.
         group_by: The folder level that names each picture's camera.
         survey: A YAML file of the cameras' places and dates. Left out: survey.yaml in RUN.
+        keep: What coco, yolo and video may show: people, positions, or people,positions.
+        gpus: 0 looks for people on the CPU. Left out: on a GPU if there is one.
     """
     from relevance_gpu.exports.formats import export_run
 
     options = {"only": only, "gap": gap, "crops": crops, "group_by": group_by, "survey": survey}
-    log.info(export_run(run, format, out, occasion=occasion, **options))
+    log.info(export_run(run, format, out, occasion=occasion, keep=keep, gpus=gpus, **options))
 
 
 def main(args: Sequence[str]) -> None:

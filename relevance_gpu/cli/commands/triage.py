@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
 from relevance_gpu.names import Names
+from relevance_gpu.sharing.keep import Keep
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,7 @@ def triage(
     top: int | None = None,
     false_alarm_rate: float | None = None,
     names: Names | None = None,
+    keep: Names | None = None,
 ) -> None:
     """Sort new images into known or unknown, and relevant or irrelevant.
 
@@ -33,10 +35,12 @@ def triage(
         false_alarm_rate: Set the threshold to flag this share of the irrelevant images.
         names: Print likely names for each cluster with alerts, from a list such as fox,lynx,dog,
             or from `common` ones. It needs CLIP or SigLIP.
+        keep: What report.html may show: people, positions, or people,positions.
     """
     from relevance_gpu.pipeline.saving import require_room
 
     require_room(folder := output_folder(out))
+    Keep.of(keep)  # a mistake is named before the work
     pipeline = command.pipeline(detector)
     run = pipeline.triage(
         source,
@@ -46,7 +50,7 @@ def triage(
         false_alarm_rate=false_alarm_rate,
     )
     if command.writes:
-        run.save(folder)
+        run.save(folder, keep)
         for bucket, count in run.results.counts.items():
             log.info("%-6s %9d", bucket, count)
         if empty := run.stored.surely_empty.sum():

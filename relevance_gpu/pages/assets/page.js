@@ -122,7 +122,7 @@ class Page {
   }
 
   drawHeading() {
-    const { title, counts, relevant, skipped } = this.view;
+    const { title, counts, relevant, skipped, hidden } = this.view;
     const more = relevant.length > 8 ? ` and ${relevant.length - 8} more` : "";
     document.title = `${title} · relevance-gpu`;
     byId("title").textContent = title;
@@ -130,6 +130,7 @@ class Page {
       plural(sum(Object.values(counts)), "image"),
       skipped && `${number(skipped)} unreadable (see skipped.csv)`,
       relevant.length && `relevant: ${relevant.slice(0, 8).join(", ")}${more}`,
+      hidden,
     ]).join(" · ");
   }
 

@@ -19,7 +19,8 @@ function drawPlaces(page, places) {
     h("section.panel.wide", {}, h("h2", {}, "When"), h("p.quiet", {}, notes),
       timelines.length ? timelines : "These pictures have no times."),
     h("section.panel.wide", {}, h("h2", {}, "Where"),
-      positions.length ? positionPlot(page, positions, placed) : h("p.quiet", {}, "These pictures have no positions.")),
+      positions?.length ? positionPlot(page, positions, placed) : h("p.quiet", {},
+        positions ? "These pictures have no positions." : "This report leaves the positions out. The review shows them.")),
   ];
 }
 
