@@ -96,7 +96,7 @@ class Findings:
 
     run: StoredRun
     decision: pa.Table
-    """See `store.decision`."""
+    """See `store.decision`. If it has a column `wanted`, only the rows that it marks are finds."""
     pictures: Pictures
     only: str = "relevant"
     group_by: int | None = None
@@ -137,7 +137,10 @@ class Findings:
     @cached_property
     def _finds(self) -> dict[str, list[Find]]:
         finds: dict[str, list[Find]] = {}
-        for batch in with_classes(self.decision).filter(SELECTIONS[self.only]).to_batches(1 << 14):
+        chosen = SELECTIONS[self.only]
+        if "wanted" in self.decision.column_names:
+            chosen &= pc.field("wanted")
+        for batch in with_classes(self.decision).filter(chosen).to_batches(1 << 14):
             for row in batch.to_pylist():
                 finds.setdefault(row["id"], []).append(_find(row))
         return finds

@@ -52,13 +52,13 @@ def write_folders(findings: Findings, out: Path, options: Options) -> str:
     return summary(written, out, len(records) - len(written))
 
 
-def export_alerts(folder: Path, target: Path) -> str:
+def export_alerts(findings: Findings, target: Path) -> str:
     """Copy the pictures with an alert or a confirmed find to a new folder, and say what was done.
 
     Each file's name starts with its rank. `alerts.csv` has a row for each alert, with its box, and
     `confirmed.csv` one for each other find.
     """
-    findings = replace(Findings.read(folder), only="alerts")
+    findings = replace(findings, only="alerts")
     if findings.run.rows["path"].null_count == len(findings.run.rows):
         raise InputError("This run's source holds no files to copy. See results.csv.")
     with new_folder(target) as scratch:

@@ -86,6 +86,7 @@ class Viewer:
             "unit": self.unit,
             "totals": dict(zip(BUCKETS, totals.tolist(), strict=True)),
             "alerts": int(results.alert.sum()),
+            "confirmedKnown": int((results.alert & ~results.unknown).sum()),
             "skipped": len(self.run.skipped),
             "alertsAt": at_or_above(results.standing[could_alert]),
         }

@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
 import torch
 
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.detector.history import fingerprint, last_change
+from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
 from relevance_gpu.pipeline.examples import row_showing
+from relevance_gpu.pipeline.retelling import as_fitted, retell
 
 log = logging.getLogger(__name__)
 
@@ -36,39 +36,13 @@ def inherit_answers(detector: RelevanceDetector, path: Path) -> None:
     """
     if (told := _answered_model(path)) is None:
         return
-    earlier, steps = RelevanceDetector.load(path), []
-    while change := last_change(earlier):
-        known, relevant = earlier.known, earlier.relevant
-        answers, examples = len(earlier.answered), len(earlier.known)
-        earlier.undo()
-        parts = slice(len(earlier.answered), answers), slice(len(earlier.known), examples)
-        point = None if change.row is None else known[change.row].clone()
-        steps.append((change, change.name in relevant, point, *parts))
+    earlier = as_fitted(told)
     if not _asks_the_same(earlier, detector):
         log.warning("What matters, or the encoder, has changed, so the new model has no answers.")
         return
-
-    fitted, shift = len(earlier.known), len(detector.known) - len(earlier.known)
-    places = {e.row: row_showing(e, detector.info.examples) for e in earlier.info.examples}
-    places |= {row: row + shift for row in range(fitted, len(told.known))}
-    for change, matters, point, answers, examples in reversed(steps):
-        if change.kind == "answers":
-            given = told.answered, told.answered_yes, told.answered_origins
-            detector.add_feedback(*(each[answers] for each in given))
-        elif change.kind == "named":
-            origins = told.added_origins[examples.start - fitted : examples.stop - fitted]
-            detector.add_class(str(change.name), told.known[examples], matters, origins)
-        elif change.kind == "relevance" and change.name in detector.classes:
-            detector.set_relevant(change.name, matters)
-        elif change.row is not None and (row := places.get(change.row)) is not None:
-            detector.correct_example(row, point)
-    detector.info.examples += [
-        replace(each, row=row)
-        for each in told.info.examples
-        if (each.row >= fitted or each.key is not None) and (row := places[each.row]) is not None
-    ]
-    detector.info.drawn = told.info.drawn
-    detector.info.earlier_fits = [*told.info.earlier_fits, fingerprint(earlier)]
+    rows = {e.row: row_showing(e, detector.info.examples) for e in earlier.info.examples}
+    retell(told, detector, rows)
+    detector.info.earlier_fits = [*told.info.earlier_fits, fingerprint(told)]
     log.info("The new model keeps the earlier one's %s.", counted(len(told.answered), "answer"))
 
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from relevance_gpu.data.records import Objects, as_label
 from relevance_gpu.detector import Prepared, RelevanceDetector
 from relevance_gpu.detector.history import last_added
+from relevance_gpu.detector.origins import Rows
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.formats import export
@@ -23,6 +24,7 @@ from relevance_gpu.names import Names
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
+from relevance_gpu.pipeline.retelling import forget_names
 from relevance_gpu.pipeline.saving import save_run
 from relevance_gpu.scorers.settings import require_count
 from relevance_gpu.sharing.keep import Keep
@@ -190,13 +192,17 @@ class Run:
     def name_rows(
         self, name: str, rows: np.ndarray, relevant: bool | None = None
     ) -> tuple[str, int]:
-        """Returns the class as the model spells it, and how many of the rows it took."""
+        """Returns the class as the model spells it, and how many of the rows it took.
+
+        An object that had another name leaves that class.
+        """
         detector, name = self.detector, self.spelling(name)
         if relevant is None:
             relevant = name in detector.relevant or name not in detector.classes
         rows = rows[self.answers[rows] != YES - relevant]
         if not len(rows):
             raise InputError("None of those can be named so: they have the opposite answer.")
+        forget_names(detector, Rows(self.stored.embeddings[rows], self.stored.origins[rows]), name)
         points, first = self.stored.embeddings[rows], len(detector.known)
         items = [replace(self.stored.item(row), label=name) for row in rows[:_EXAMPLES_FROM]]
         examples = choose_examples(

@@ -1,22 +1,29 @@
 """The changes that a page may ask for. Each checks its request, and returns a sentence."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import count
 from pathlib import Path
 from types import NoneType
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from flask import abort, request
 
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.data.records import Box
-from relevance_gpu.errors import require_among
+from relevance_gpu.errors import InputError, require_among
+from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.folders import export_alerts
-from relevance_gpu.exports.formats import FORMATS, export_run
+from relevance_gpu.exports.formats import FORMATS, export
+from relevance_gpu.exports.survey import SURVEY_FILE
 from relevance_gpu.review.filters import Filter
 from relevance_gpu.review.session import Session
+from relevance_gpu.store.decision import decision_of
+
+WINDOW = "X-Window"
+"""The header in which a page names its browser tab."""
 
 
 def _field(name: str, *kinds: type) -> Any:
@@ -27,8 +34,8 @@ def _field(name: str, *kinds: type) -> Any:
     return body.get(name)
 
 
-def _rows(session: Session) -> np.ndarray:
-    rows = _field("rows", list)
+def _rows(session: Session, name: str = "rows", *others: type) -> np.ndarray:
+    rows = _field(name, list, *others) or []
     if not all(type(row) is int and 0 <= row < len(session.stored.rows) for row in rows):
         abort(400, "The request names a row that is not in this run.")
     return np.array(rows, np.int64)
@@ -45,12 +52,30 @@ def _name(session: Session) -> str:
 def _answer_group(session: Session) -> str:
     if (tab := _field("tab", str)) not in BUCKETS:
         abort(400, "The request names no bucket.")
-    by = Filter(**{each.name: _field(each.name, str, NoneType) for each in fields(Filter)})
-    rows = session.members(_field("revision", int), BUCKETS.index(tab), _field("key", int), by)
+    members = session.members(
+        _field("revision", int), BUCKETS.index(tab), _field("key", int), _filter()
+    )
+    # The page knows best which of its thumbnails are in the group. The rest are those it hides.
+    hidden = members[~np.isin(members, _rows(session, "shown", NoneType))]
+    rows = np.concatenate([_rows(session, "rows", NoneType), hidden])
     relevant, name = _field("relevant", bool), _field("name", str, NoneType)
     if name is None:
         return session.answer_rest(rows, relevant)
     return session.name_class(name, rows, relevant)
+
+
+def _filter() -> Filter:
+    return Filter(**{each.name: _field(each.name, str, NoneType) for each in fields(Filter)})
+
+
+def _undo(session: Session) -> str:
+    """Another window's change is taken back only by a page that has shown it as such."""
+    change = session.change_for(request.headers.get(WINDOW))
+    if change and change.elsewhere and _field("seen", int, NoneType) != change.number:
+        raise InputError(
+            f"Nothing was undone. The last change is {change.words}. Undo again takes it back."
+        )
+    return session.undo()
 
 
 def _set_threshold(session: Session) -> str:
@@ -77,11 +102,27 @@ def _export(session: Session) -> str:
     """With no format, this is `review --export`."""
     session.catch_up()
     folder, format = session.folder, request.is_json and _field("format", str, NoneType)
+    findings = _findings(session, _filter() if request.is_json else Filter())
     if not format:
-        return export_alerts(folder, _unused(folder, "alerts"))
+        return export_alerts(findings, _unused(folder, "alerts"))
     require_among([format], FORMATS, "format")
     out = _unused(folder, format, FORMATS[format].suffix)
-    return export_run(folder, format, out, only=_field("only", str), crops=_field("crops", bool))
+    chosen = {"only": _field("only", str), "crops": _field("crops", bool)}
+    chosen |= {"keep": _field("keep", str, NoneType), "gpus": session.gpus}
+    return export(findings, format, out, folder / SURVEY_FILE, **chosen)
+
+
+def _findings(session: Session, by: Filter) -> Findings:
+    """A camera or a day leaves other pictures out. A class leaves only other finds out."""
+    results, stored = session.results, session.stored
+    taken, shown = (
+        np.broadcast_to(each.mask(results, session.places), results.row.shape)
+        for each in (replace(by, label=None), by)
+    )
+    decision = decision_of(stored, results).append_column("wanted", pa.array(shown))
+    rows = np.sort(results.row[taken])
+    run = replace(stored, rows=stored.rows.take(rows), embeddings=stored.embeddings[:0])
+    return Findings(run, decision.filter(taken), session.viewer.pictures)
 
 
 def _unused(folder: Path, name: str, suffix: str = "") -> Path:
@@ -97,7 +138,7 @@ ACTIONS: dict[str, Callable[[Session], str]] = {
     "redraw": lambda session: session.redraw(_field("example", int), _box()),
     "class": lambda session: session.set_relevant(_field("name", str), _field("relevant", bool)),
     "guess": Session.guess_names,
-    "undo": Session.undo,
+    "undo": _undo,
     "threshold": _set_threshold,
     "audit": Session.begin_audit,
     "export": _export,

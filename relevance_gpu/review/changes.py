@@ -15,6 +15,10 @@ class Change:
     words: str
     row: int | None = None
     """An object that it was about, for the page to go back to."""
+    number: int = 0
+    """Counts the review's changes, so that a page can say which one it means."""
+    elsewhere: bool = False
+    """Whether another browser tab made it."""
 
 
 def last_change(run: Run, viewer: Viewer) -> Change | None:

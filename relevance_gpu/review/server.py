@@ -22,7 +22,7 @@ from relevance_gpu.data.records import Item, why
 from relevance_gpu.errors import InputError
 from relevance_gpu.pages.document import render
 from relevance_gpu.pages.view import Json, facts
-from relevance_gpu.review.actions import ACTIONS
+from relevance_gpu.review.actions import ACTIONS, WINDOW
 from relevance_gpu.review.filters import Filter
 from relevance_gpu.review.media import media_routes, shown_window
 from relevance_gpu.review.session import Session
@@ -102,7 +102,7 @@ def create_app(
 
     @app.post(f"/{token}/<any({', '.join(ACTIONS)}):action>")
     def post(action: str) -> Json:
-        with lock:
+        with lock, session.changing_from(request.headers.get(WINDOW)):
             undone = session.last_change if action == "undo" else None
             message = ACTIONS[action](session)
             about = session.last_change if action == "draw" else undone
@@ -119,6 +119,7 @@ def _query(rows: int) -> Query:
         Filter(**{each.name: asked.get(each.name) for each in fields(Filter)}),
         Wanted(asked.get("words", ""), like, run, "everywhere" in asked),
         [row for row in held if 0 <= row < rows],
+        request.headers.get(WINDOW),
     )
 
 

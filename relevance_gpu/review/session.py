@@ -45,7 +45,8 @@ class Session:
     def __init__(
         self, folder: Path, model: Path | None = None, seed: int = 0, gpus: int | None = None
     ) -> None:
-        self.folder, self.seed = folder, seed
+        self.folder, self.seed, self.gpus = folder, seed, gpus
+        self._authors: dict[int, str | None] = {}  # by a change's place in the model's history
         self._read()
         require_own_files(folder, SIGNATURES, "triage")
         self._notes = self._saved_notes = Notes.read(folder, self.saved)
@@ -83,6 +84,22 @@ class Session:
     @cached_property
     def example_pictures(self) -> Pictures:
         return Pictures(self.folder, [self.model.path.parent, *example_places()])
+
+    @contextmanager
+    def changing_from(self, window: str | None) -> Iterator[None]:
+        """Note the browser tab that makes the change inside, if there is one."""
+        before = self.run.detector.additions
+        yield
+        if (after := self.run.detector.additions) > before:
+            self._authors[after] = window
+
+    def change_for(self, window: str | None) -> Change | None:
+        """What Undo would take back, as that browser tab is told of it."""
+        if (change := self.last_change) is None:
+            return None
+        elsewhere = self._authors.get(self.run.detector.additions) not in (None, window)
+        words = f"{change.words}, from another tab" if elsewhere else change.words
+        return replace(change, words=words, number=self.revision, elsewhere=elsewhere)
 
     def keep_ranking(self) -> int:
         """Keep the present ranking, which a page is about to show, and return its revision."""

@@ -29,6 +29,8 @@ class Query:
     wanted: Wanted = field(default_factory=Wanted)
     held: Sequence[int] = ()
     """Rows that the page is holding in place, and wants described wherever they now rank."""
+    window: str | None = None
+    """The browser tab that asks."""
 
 
 class Tabs:
@@ -65,7 +67,7 @@ class Tabs:
             "moved": session.run.threshold is not None,
             "answered": int((results.leads & results.settled & among).sum()),
             "audit": audit and asdict(audit.estimate(results.answer[self._entries(audit.rows)])),
-            "undo": session.last_change and asdict(session.last_change),
+            "undo": (change := session.change_for(query.window)) and asdict(change),
             "map": session.map.describe(viewer),
             "classes": viewer.classes(),
             "cameras": session.places.cameras,

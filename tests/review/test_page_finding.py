@@ -81,7 +81,7 @@ def test_finds_are_on_each_cameras_timeline_and_on_the_plot(footage, page, reque
     if which == "report":
         assert not dots
         expect(page.locator("#panels")).to_contain_text("leaves the positions out")
-        dots = page.locator(".timeline .dot").all()
+        dots = page.locator(".timeline .dot").all()[::-1]
     else:  # the camera of that name has the higher latitude
         assert heights["south"] < heights["north"]
     dots[0].click()

@@ -30,13 +30,14 @@ def review(
         earlier: Other runs for "More like this" to search. Left out: it offers those beside DIR.
         gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
     """
+    from relevance_gpu.exports.finds import Findings
     from relevance_gpu.exports.folders import export_alerts
     from relevance_gpu.review.server import serve
     from relevance_gpu.review.session import Session
 
     folder = Path(dir).expanduser()
     if export is not None:
-        log.info(export_alerts(folder, Path(export).expanduser()))
+        log.info(export_alerts(Findings.read(folder), Path(export).expanduser()))
         return
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port must lie between 0 and 65535, not {port}.")

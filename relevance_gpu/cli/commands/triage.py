@@ -52,10 +52,14 @@ def triage(
     if command.writes:
         run.save(folder, keep)
         for bucket, count in run.results.counts.items():
-            log.info("%-6s %9d", bucket, count)
+            log.info("%-6s %9d pictures", bucket, count)
         if empty := run.stored.surely_empty.sum():
             log.info("%-6s %9d (of those in ID_I)", "empty", empty)
-        log.info("%-6s %9d", "alerts", run.results.alert.sum())
+        log.info(
+            "%-6s %9d events, each counted once however many pictures show it",
+            "alerts",
+            run.results.alert.sum(),
+        )
         log.info("Wrote results.csv, objects.csv, clusters.csv and report.html to %s", out)
         if names is not None:
             offered = pipeline.likely_names(run, None if names == "common" else names)

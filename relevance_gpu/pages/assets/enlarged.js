@@ -74,8 +74,11 @@ class Enlarged {
     this.objects = found.objects ?? [this.image];
     this.frames = found.frames ?? [];
     this.draw(found.window, !same);
-    if (!found.window && image.medium === "picture" && this.page.source("frame", image)) this.stage.fail();
-    else if (!found.window) this.stage.clear(face(image, this.page.source("thumbnail", image)));
+    if (!found.window && image.medium === "picture" && this.page.source("frame", image)) this.stage.fail(found.missing);
+    else if (!found.window) {
+      const note = image.medium === "picture" && h("p.quiet", {}, "The report holds only this thumbnail. The review shows the whole picture.");
+      this.stage.clear(face(image, this.page.source("thumbnail", image)), note);
+    }
   }
 
   stop() {

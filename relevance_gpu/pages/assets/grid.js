@@ -111,14 +111,15 @@ class Group {
   }
 
   /** The known examples that explain the group. */
-  why({ like, likeRelevant, nearest, closest }) {
+  why({ like, likeRelevant, nearest, closest, images }) {
     const { view } = this.page;
+    const rejected = view.tab === "OOD_I" || images.every(({ answer }) => answer === 0);
     const chosen = isRelevant(BUCKETS.indexOf(view.tab)) ? likeRelevant : like;
     const examples = chosen.map((i) => view.examples[i]);
     const names = [...new Set(examples.map(({ label }) => label))].join(", ") || nearest;
     const distances = closest.map(([name, distance]) => `${name} (${distance.toFixed(2)})`).join(", ");
     return names && h("div.why", {},
-      h("p", {}, h("span.quiet", {}, "Resembles "), h("b", {}, names)),
+      h("p", {}, h("span.quiet", {}, rejected ? "Nearest known class: " : "Resembles "), h("b", {}, names)),
       examples.map((example) => exampleFigure(this.page, example)),
       distances && h("p.quiet", { title: "Wasserstein distances" }, `Closest to ${distances}`),
     );

@@ -38,14 +38,14 @@ class LikenessMap {
     peekAt(event, { id: map.ids[point] }, this.thumbnail(point), LABELS[map.bucket[point]]);
   }
 
-  /** The point nearest to the pointer. A report lacks some pictures, so one that it has wins. */
+  /** The point nearest to the pointer. A report lacks the pictures of some. */
   pointAt({ target, offsetX, offsetY }) {
     const scale = 1000 / target.clientWidth;
     const near = this.page.view.map.positions
       .map(([x, y], point) => ({ point, away: Math.hypot(x - offsetX * scale, y - offsetY * scale) }))
       .filter(({ away }) => away < MAP_REACH)
       .sort((a, b) => a.away - b.away);
-    return (near.find(({ point }) => this.thumbnail(point)) ?? near[0])?.point;
+    return near[0]?.point;
   }
 }
 

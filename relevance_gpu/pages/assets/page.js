@@ -122,12 +122,13 @@ class Page {
   }
 
   drawHeading() {
-    const { title, counts, relevant, skipped, hidden } = this.view;
+    const { title, counts, relevant, skipped, hidden, unit } = this.view;
     const more = relevant.length > 8 ? ` and ${relevant.length - 8} more` : "";
     document.title = `${title} · relevance-gpu`;
     byId("title").textContent = title;
     byId("subtitle").textContent = present([
       plural(sum(Object.values(counts)), "image"),
+      unit === "event" && "an event is one thing, through all the frames that show it",
       skipped && `${number(skipped)} unreadable (see skipped.csv)`,
       relevant.length && `relevant: ${relevant.slice(0, 8).join(", ")}${more}`,
       hidden,

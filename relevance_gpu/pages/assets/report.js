@@ -8,6 +8,8 @@ class Report extends Page {
 
   constructor() {
     super();
+    // The file holds no event's other frames to step through.
+    this.enlarged.keys = this.enlarged.keys.filter(([, , actions]) => !actions.p);
     byId("threshold").oninput = ({ target }) => this.setThreshold(target.valueAsNumber);
     this.arrive();
   }
@@ -83,7 +85,7 @@ class Report extends Page {
     if (shown === total) return `${plural(total, unit)} in ${plural(groups.length, "group")}, the most relevant first.`;
     return (
       `Showing ${number(shown)} of ${plural(total, unit)}: the top of the most relevant groups. ` +
-      "All of them are in results.csv, and in the review."
+      "The review shows them all. objects.csv lists every object, and results.csv the best of each picture."
     );
   }
 }

@@ -44,8 +44,8 @@ class Stage {
     refill(this.notice, content);
   }
 
-  fail() {
-    this.clear("The picture cannot be read. Its file may have been moved.");
+  fail(reason) {
+    this.clear(`The picture cannot be read. ${reason ?? "Its file may have been moved."}`);
   }
 
   /** `source(part)` is the address of a part of the window, or of all of it. */

@@ -1,7 +1,7 @@
 // The threshold's slider, over a histogram of the relevance of what is new.
 
 /** Draw `threshold` in full: one that `--top` chose lies between two of the slider's stops. */
-function drawThreshold({ alertsAt, moved }, threshold, alerts) {
+function drawThreshold({ alertsAt, moved, confirmedKnown }, threshold, alerts) {
   const bins = alertsAt.slice(0, 100).map((count, i) => count - (i < 99 ? alertsAt[i + 1] : 0));
   const tallest = Math.log1p(Math.max(1, ...bins));
   const bar = (count, i) =>
@@ -10,7 +10,8 @@ function drawThreshold({ alertsAt, moved }, threshold, alerts) {
   const short = threshold.toFixed(2);
   byId("threshold").value = stopOf(threshold) / 100;
   byId("threshold-value").value = Number(short) === threshold ? short : String(threshold);
-  byId("threshold-alerts").textContent = plural(alerts, "alert");
+  byId("threshold-alerts").textContent =
+    plural(alerts, "alert") + (confirmedKnown ? `: ${number(alerts - confirmedKnown)} new, and ${number(confirmedKnown)} known that you confirmed` : "");
   byId("reset").disabled = !moved;
 }
 

@@ -6,6 +6,8 @@ const LOOK_MILLISECONDS = 700;
 class Answers {
   /** The time before which a group's answer is taken for a second press of the key. */
   notBefore = 0;
+  /** Whether the selection had no open tile to go on to. `Y` and `N` then wait for one. */
+  parked = false;
 
   constructor(page) {
     this.page = page;
@@ -16,6 +18,20 @@ class Answers {
   get current() {
     const { enlarged, grid } = this.page;
     return enlarged.open ? enlarged.image : grid.selected?.image;
+  }
+
+  /** A key answers the next thing. To change an answer, a person has to go back to it. */
+  answerCurrent(relevant) {
+    if (this.parked) say("Nothing else is open here. To change an answer, select it first.");
+    else this.answer(this.current, relevant);
+  }
+
+  /** Go on to a tile that has come since the selection was parked. */
+  resume() {
+    const next = this.parked && this.grid.tiles.find(({ open }) => open);
+    if (!next) return;
+    this.parked = false;
+    this.grid.select(next, this.page.usingKeys);
   }
 
   answer(image, relevant) {
@@ -43,7 +59,10 @@ class Answers {
   about({ data }, tiles, path, body) {
     if (!data.unseen) return [path, { ...body, rows: tiles.map(({ image }) => image.row) }];
     const { tab, revision } = this.page.view;
-    return ["group", { ...body, ...this.page.lasting(), tab, revision, key: data.key }];
+    const rowsOf = (some) => some.filter(({ image }) => !image.of).map(({ image }) => image.row);
+    const shown = this.grid.tiles.flatMap(({ image }) => (image.of ? [] : [image.row, image.leader ?? image.row]));
+    const which = { tab, revision, key: data.key, rows: rowsOf(tiles), shown: [...new Set(shown)] };
+    return ["group", { ...body, ...this.page.lasting(), ...which }];
   }
 
   /** Ask for a class for `image`, or for its whole `group` if one is given. */
@@ -70,7 +89,9 @@ class Answers {
     });
     if (!tiles.length) return;
     const rest = this.grid.tiles.slice(this.grid.tiles.indexOf(tiles[0]));
-    this.grid.select(rest.find(({ open }) => open) ?? tiles[0], this.page.usingKeys);
+    const next = [...rest, ...this.grid.tiles].find(({ open }) => open);
+    this.parked = !next;
+    this.grid.select(next ?? tiles[0], this.page.usingKeys);
   }
 
   /** Ask for a box in the enlarged view, or stop asking. */

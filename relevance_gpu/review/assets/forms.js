@@ -47,11 +47,15 @@ const FINDS = {
   confirmed: ["Confirmed", "answered yes, or named as a class that matters"],
 };
 
-/** Calls `save({ format, only, crops })`. With no format, the alerts are copied in order of rank. */
-function askExport(formats, save) {
+/** Calls `save({ format, only, crops, keep, ...filters })`. With no format, the alerts are copied in order of rank. */
+function askExport(formats, filters, save) {
   const option = (name, value, checked, title, note) => choice("radio", { name, value, checked }, title, h("small", {}, note))[1];
   const fieldset = (legend, ...options) => h("fieldset", {}, h("legend", {}, legend), options);
   const [crops, cropsLabel] = choice("checkbox", {}, "Crops, and not whole pictures");
+  const narrowed = Object.values(filters).join(", ");
+  const [narrow, narrowLabel] = choice("checkbox", { checked: true }, `Only what the filters show: ${narrowed}`);
+  const kept = { people: "Leave people unblurred", positions: "Leave positions in the pictures" };
+  const keeps = fieldset("For sharing", Object.entries(kept).map(([value, label]) => choice("checkbox", { value }, label)[1]));
   const kinds = fieldset("Format",
     option("format", "", true, "alerts", "the alerts and confirmed finds, in one folder"),
     Object.entries(formats).map(([name, purpose]) => option("format", name, false, name, purpose)));
@@ -60,8 +64,16 @@ function askExport(formats, save) {
   kinds.onchange = () => {
     finds.disabled = !chosen(kinds);
     crops.disabled = chosen(kinds) !== "folders";
+    keeps.disabled = !["coco", "yolo", "video"].includes(chosen(kinds));
   };
   kinds.onchange();
-  const onsubmit = () => save({ format: chosen(kinds), only: chosen(finds), crops: crops.checked && !crops.disabled });
-  openForm("Export", "Export", onsubmit, kinds, finds, cropsLabel, h("p.quiet", {}, "It is written into the run's folder, under a new name."));
+  const onsubmit = () => save({
+    format: chosen(kinds),
+    only: chosen(finds),
+    crops: crops.checked && !crops.disabled,
+    keep: [...keeps.querySelectorAll(":checked")].map(({ value }) => value).join(),
+    ...(narrow.checked && filters),
+  });
+  openForm("Export", "Export", onsubmit, kinds, finds, narrowed && narrowLabel, cropsLabel, keeps,
+    h("p.quiet", {}, "It is written into the run's folder, under a new name."));
 }

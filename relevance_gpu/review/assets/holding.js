@@ -33,7 +33,9 @@ function holdStill(held, view) {
     const members = kept.filter(isMember);
     const elsewhere = "key" in fresh ? fresh.open - waiting(members) : waiting(images);
     const begun = groups.findLast(({ name, section }) => section && name === fresh.name);
-    if (begun?.section.data.unseen && waiting(begun.images.filter(isMember))) {
+    // An undo opens the members of an answered group again, also those that have no thumbnail.
+    const hides = begun && (begun.section.data.unseen || begun.count > begun.images.length);
+    if (hides && waiting(begun.images.filter(isMember))) {
       Object.assign(begun, { unseen: elsewhere, count: fresh.count });
     } else if (images.length) {
       const count = fresh.count - ("key" in fresh ? members.length : fresh.images.length - images.length);

@@ -1,10 +1,11 @@
 // What stands above the review's thumbnails: the filters, and each tab's own words.
 
 const FILTERS = { camera: "All cameras", day: "All days", label: "All classes" };
+const FILTERED = [...BUCKETS, "answered", "places"];
 
 function drawFilters(page) {
   const { view, query } = page;
-  const applies = [...BUCKETS, "answered", "places"].includes(view.tab);
+  const applies = FILTERED.includes(view.tab);
   const choices = { camera: view.cameras, day: view.days, label: view.classes.map(({ name }) => name) };
   const select = ([name, all]) => {
     const values = [...new Set(present([choices[name], query[name]]))];

@@ -17,7 +17,7 @@ class Review extends Page {
     // A key held down must not answer object after object.
     const once = (action) => (event) => event.repeat || action(event);
     const answer = (relevant) => once(({ shiftKey }) =>
-      shiftKey && !this.enlarged.open ? answers.answerGroup(grid.selected?.group, relevant) : answers.answer(answers.current, relevant));
+      shiftKey && !this.enlarged.open ? answers.answerGroup(grid.selected?.group, relevant) : answers.answerCurrent(relevant));
     const words = h("input", { type: "search", id: "words", placeholder: "Search", ariaLabel: "Search by words" });
     this.keys.unshift(
       ["Y N", "This object is relevant, or is not", { y: answer(true), n: answer(false) }],
@@ -42,14 +42,17 @@ class Review extends Page {
     byId("actions").prepend(
       words,
       button("", h("span.one-line", { id: "undo-words" }, "Undo"), "U", () => this.undo(), { id: "undo" }),
-      button("", "Export", null, () => askExport(this.view.formats, (body) => this.export(body)), { id: "export" }),
+      button("", "Export", null, () => askExport(this.view.formats, this.filtered(), (body) => this.export(body)), { id: "export" }),
       button(".primary", "New pictures have arrived. Show them", null, () => this.sort(), { id: "arrivals", hidden: true }),
     );
     const slider = byId("threshold");
     slider.oninput = () => drawThreshold(this.view, slider.valueAsNumber, this.view.alertsAt[stopOf(slider.value)]);
     slider.onchange = () => this.setThreshold(slider.valueAsNumber);
-    addEventListener("keydown", () => (this.usingKeys = true), true);
-    addEventListener("pointerdown", () => (this.usingKeys = false), true);
+    addEventListener("keydown", ({ key }) => {
+      this.usingKeys = true;
+      answers.parked &&= ["y", "n", "shift"].includes(key.toLowerCase());
+    }, true);
+    addEventListener("pointerdown", () => (this.usingKeys = answers.parked = false), true);
     document.body.ariaBusy = "true";
   }
 
@@ -67,6 +70,11 @@ class Review extends Page {
 
   lasting() {
     return Object.fromEntries(Object.keys(FILTERS).map((name) => [name, this.query[name]]));
+  }
+
+  /** The filters that narrow the tab on show. */
+  filtered() {
+    return Object.fromEntries(Object.entries(FILTERED.includes(this.view.tab) ? this.lasting() : {}).filter(([, value]) => value));
   }
 
   load() {
@@ -103,8 +111,10 @@ class Review extends Page {
     }
     const sameRound = isRound && stays && view.groups[0]?.images.every((image) => this.grid.find(image));
     this.sorting = false;
-    this.holding = held.length > 0;
-    const groups = holdStill(held, view);
+    // A drawn box scores the run from the start, and so the clusters on show no longer exist.
+    const kept = view.rows === this.view?.rows ? held : [];
+    this.holding = kept.length > 0;
+    const groups = holdStill(kept, view);
     if (sameRound) groups[0].section = this.grid.groups[0];
     this.show({ ...view, groups }, stays);
   }
@@ -114,6 +124,7 @@ class Review extends Page {
     const { enlarged, grid, undone, drawn } = this;
     this.undone = this.drawn = null;
     if (grid.find(undone)) grid.select(grid.find(undone));
+    this.answers.resume();
     const gone = !enlarged.image?.of && enlarged.image?.row >= view.rows; // its box was undone
     const image = drawn ?? (gone ? grid.selected?.image : (grid.find(enlarged.image)?.image ?? enlarged.image));
     if (enlarged.open) image ? enlarged.show(image) : enlarged.node.close();
@@ -166,7 +177,7 @@ class Review extends Page {
   }
 
   undo() {
-    this.queue.send("undo", {}, (reply) => (this.undone = reply));
+    this.queue.send("undo", { seen: this.view.undo?.number }, (reply) => (this.undone = reply));
   }
 
   // Words

@@ -1,8 +1,11 @@
 // Talking to the review's server. Changes go one at a time, in the order that they were made.
 
+/** Tells this browser tab's changes from another's. It lasts through a reload. */
+const WINDOW = (sessionStorage.window ??= crypto.randomUUID());
+
 async function request(path, body) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" } };
-  const response = await fetch(path, body && { ...post, body: JSON.stringify(body) }).catch(() => {
+  const headers = { "Content-Type": "application/json", "X-Window": WINDOW };
+  const response = await fetch(path, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(() => {
     throw new Error("The review has stopped. Start it again and open the address that it prints.");
   });
   const reply = await response.json();

@@ -1,0 +1,129 @@
+"""A button does what it says, a key answers the next thing, and a page's words are true."""
+
+import re
+from dataclasses import replace
+from threading import Lock
+
+import numpy as np
+import torch
+from playwright.sync_api import expect
+
+from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.review.server import create_app
+
+from .browsing import click, corners, export, press, selected, settle, table
+
+
+def button_of(page):
+    return page.locator(".group").first.get_by_role("button", name=re.compile("^Yes to"))
+
+
+def test_a_groups_button_answers_as_many_as_it_says_before_and_after_an_undo(site, page, review):
+    site.triage(independent=True, threshold=0.0)  # large groups, most of which is hidden
+    review()
+    label = button_of(page).inner_text()
+    count = int(re.search(r"\d+", label)[0])
+    assert count > page.locator(".group").first.locator(".tile").count()
+    button_of(page).click()
+    settle(page)
+    assert len(site.saved_answers()) == count
+    press(page, "u")
+    assert button_of(page).inner_text() == label
+    page.wait_for_timeout(800)
+    button_of(page).click()
+    settle(page)
+    assert len(site.saved_answers()) == count
+
+
+def test_a_group_is_its_own_thumbnails_and_its_hidden_members_and_no_others(site, begin):
+    """After a drawn box or an answer, a group's number may have come to mean other objects."""
+    site.triage(independent=True, threshold=0.0)
+    client = create_app(begin(), "t", Lock()).test_client()
+    view = client.get("/t/view?tab=OOD_R").json
+    group = view["groups"][0]
+    rows = [image["row"] for image in group["images"]]
+    which = {"tab": "OOD_R", "revision": view["revision"], "key": group["key"], "relevant": True}
+    client.post("/t/group", json=which | {"rows": rows[:3], "shown": rows})
+    assert len(site.saved_answers()) == 3 + group["count"] - len(rows)
+    assert not site.saved_answers().keys() & rows[3:]
+
+
+def test_a_key_after_the_last_answer_changes_nothing_until_a_tile_is_chosen(site, page, review):
+    site.triage(site.batch.take([0, 1]), threshold=0.0, independent=True)
+    review()
+    press(page, "ArrowRight")
+    last = selected(page)
+    press(page, "y", "y", "n")
+    assert site.answers() == {"tank/0.png": "yes", "tank/1.png": "yes"}
+    expect(page.locator("#groups")).to_be_visible()
+    press(page, "ArrowRight", "n")
+    assert site.answers()[last] == "no"
+
+
+def test_an_export_follows_the_filters_unless_that_is_unticked(site, footage, page, review):
+    review("#tab=OOD_R&camera=north")
+    export(page, "counts")
+    assert {row["camera"] for row in table(site.run / "counts-1.csv")} == {"north"}
+    page.click("#export")
+    page.get_by_label("Only what the filters show: north").uncheck()
+    page.get_by_label(re.compile("^counts")).check()
+    click(page, "Export")
+    assert {row["camera"] for row in table(site.run / "counts-2.csv")} == {"north", "south"}
+
+
+def test_undo_says_when_the_last_change_is_another_tabs(site, page, review, browser):
+    review()
+    press(page, "y")
+    (other := browser.new_page()).goto(page.url)
+    settle(other)
+    press(other, "n")
+    other.close()
+    press(page, "u")
+    expect(page.locator("#status")).to_contain_text("Nothing was undone")
+    expect(page.locator("#undo")).to_contain_text("from another tab")
+    assert len(site.saved_answers()) == 2
+    press(page, "u")
+    assert list(site.saved_answers().values()) == [1]
+
+
+def test_an_object_that_is_named_again_leaves_its_old_class(site, begin):
+    session = begin()
+    session.name_class("tnak", np.array([0]))
+    session.name_class("van", np.array([1, 30, 31]))
+    session.answer([100], False)
+    session.name_class("tank", np.array([0, 1]))
+    detector = RelevanceDetector.load(site.model)
+    counts = torch.bincount(detector.known_labels).tolist()
+    assert dict(zip(detector.classes, counts, strict=True)) == {
+        "bird": 60,
+        "car": 60,
+        "van": 2,
+        "tank": 2,
+    }
+    shown = {(e["label"], e["id"]) for e in session.viewer.examples if e["row"] >= 120}
+    assert shown == {(kind, f"{kind}/{n}.png") for kind in ("van", "tank") for n in (0, 1)}
+    assert site.saved_answers() == {100: 0}
+
+
+def test_a_dot_on_the_reports_map_shows_its_own_picture_or_none(site, page, report):
+    items = [replace(item, path=None) if n % 2 else item for n, item in enumerate(site.batch.items)]
+    site.triage(replace(site.batch, items=items))
+    report()
+    layout = page.evaluate("JSON.parse(document.getElementById('data').textContent).map")
+    left, top, right, _ = corners(page.locator("#map"))
+    places = np.array(layout["positions"]) * (right - left) / 1000
+    apart = np.sort(np.linalg.norm(places[:, None] - places, axis=2))[:, 1]
+    alone = [n for n in np.argsort(-apart) if layout["rows"][n] % 2][:5]
+    for point in alone:
+        page.mouse.move(left + places[point, 0], top + places[point, 1])
+        expect(page.locator("#peek b")).to_have_text(layout["ids"][point])
+
+
+def test_the_report_says_what_it_lacks_and_calls_no_rejected_group_a_likeness(page, report):
+    report()
+    press(page, "3")
+    expect(page.locator(".why").first).to_contain_text("Nearest known class")
+    press(page, "Space")
+    expect(page.locator(".notice")).to_contain_text("only this thumbnail")
+    press(page, "?")
+    expect(page.locator("#dialog")).not_to_contain_text("Step through")
