@@ -19,8 +19,8 @@ from PIL import Image
 from timing import empty_cache, seconds
 
 from relevance_gpu import RelevancePipeline
+from relevance_gpu.api.run import Run
 from relevance_gpu.pipeline.hardware import Hardware
-from relevance_gpu.pipeline.run import Run
 
 DETECTOR, CONFIDENCE = "facebook/detr-resnet-50", 0.5
 

@@ -27,11 +27,11 @@ import torch
 from playwright.sync_api import Page, sync_playwright
 from scipy.stats import hypergeom
 
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.audit import ROUND, interval
 from relevance_gpu.store.run import StoredRun
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from relevance_gpu.errors import InputError
 
 if TYPE_CHECKING:
+    from relevance_gpu.api.pipeline import RelevancePipeline
     from relevance_gpu.detector import RelevanceDetector
     from relevance_gpu.exports.formats import export_run
     from relevance_gpu.lightning.datamodule import RelevanceDataModule
     from relevance_gpu.lightning.module import RelevanceModule
-    from relevance_gpu.pipeline.pipeline import RelevancePipeline
     from relevance_gpu.stages.distance import cluster_distances
     from relevance_gpu.studies.protect.metrics import protection_metrics
 
@@ -30,7 +30,7 @@ _HOMES = {
     "RelevanceDataModule": "lightning.datamodule",
     "RelevanceDetector": "detector",
     "RelevanceModule": "lightning.module",
-    "RelevancePipeline": "pipeline.pipeline",
+    "RelevancePipeline": "api.pipeline",
     "cluster_distances": "stages.distance",
     "export_run": "exports.formats",
     "protection_metrics": "studies.protect.metrics",

@@ -15,9 +15,9 @@ from relevance_gpu.cli.arguments import add_seed, new_parser, parser_keywords, p
 from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
 
 if TYPE_CHECKING:
+    from relevance_gpu.api.pipeline import RelevancePipeline
     from relevance_gpu.cli.trainer import TrainerCLI
     from relevance_gpu.pipeline.hardware import Hardware
-    from relevance_gpu.pipeline.pipeline import RelevancePipeline
 
 # Flags that stand for an option of a section.
 _SHORT_FLAGS = {
@@ -99,7 +99,7 @@ class Command:
 
     def pipeline(self, model: str | None = None) -> "RelevancePipeline":
         """The pipeline that the flags describe, with the fitted `model` if a file is given."""
-        from relevance_gpu.pipeline.pipeline import RelevancePipeline as Pipeline
+        from relevance_gpu.api.pipeline import RelevancePipeline as Pipeline
 
         keywords = self.section("model") | self.section("data")
         keywords.update(seed=self.seed, gpus=0)

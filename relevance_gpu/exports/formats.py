@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
 from relevance_gpu.exports.coco import COCO_SIGNATURE, write_coco
@@ -30,10 +28,11 @@ from relevance_gpu.exports.xmp import write_xmp
 from relevance_gpu.exports.yolo import write_yolo
 from relevance_gpu.names import Names, counted
 from relevance_gpu.ops.outputs import Signature, require_own
+from relevance_gpu.pipeline.hardware import device_for
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE
 from relevance_gpu.store.notes import NOTES_FILE
-from relevance_gpu.store.run import RUN_FILE, SKIPPED_FILE
+from relevance_gpu.store.run import REPORT_FILE, RUN_FILE, SKIPPED_FILE
 from relevance_gpu.store.tables import CLUSTERS_FILE, OBJECTS_FILE, RESULTS_FILE
 
 
@@ -69,7 +68,7 @@ FORMATS = {
 }
 
 _RUN_FILES = {RUN_FILE, RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE, NOTES_FILE, SURVEY_FILE}
-_RUN_FILES |= {DECISION_FILE, WATCHED_FILE, SKIPPED_FILE, "report.html", "run.model"}
+_RUN_FILES |= {DECISION_FILE, WATCHED_FILE, SKIPPED_FILE, REPORT_FILE, "run.model"}
 
 
 def export_run(
@@ -117,7 +116,7 @@ def export(
             format not in ("geojson", "camtrap-dp") and not survey.exists()
         ):  # those write a form there
             raise InputError(f"{survey} does not exist. Check the path.")
-    options = Options(gap, crops, occasion, Privacy(Keep.of(keep), torch.device("cpu")))
+    options = Options(gap, crops, occasion, Privacy(Keep.of(keep), device_for(gpus)))
     stated = Survey.read(usual_survey if survey is None else survey)
     findings = replace(findings, only=only, group_by=group_by, survey=stated)
     said = FORMATS[format].write(findings, _target(out, format), options)

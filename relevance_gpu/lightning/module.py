@@ -9,6 +9,8 @@ from lightning import LightningModule
 from lightning.pytorch.utilities import rank_zero_info
 from torch import Tensor, nn
 
+from relevance_gpu.api.pipeline import RelevancePipeline
+from relevance_gpu.api.run import Run
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
@@ -16,8 +18,6 @@ from relevance_gpu.lightning.datamodule import Part
 from relevance_gpu.names import Names
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.pipeline import RelevancePipeline
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.pipeline.sources import class_names, joined
 from relevance_gpu.stages.metrics import auroc, average_precision
 

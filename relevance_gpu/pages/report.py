@@ -7,6 +7,7 @@ import torch
 
 from relevance_gpu.buckets import ID_I, ID_R, OOD_I, OOD_R
 from relevance_gpu.data.thumbnails import inlined
+from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.pages.document import ASSETS, render
 from relevance_gpu.pages.map import Map
@@ -14,8 +15,9 @@ from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.private import blur_people, drop_positions
 from relevance_gpu.pages.view import Entries, Json, Viewer, at_or_above, groups
 from relevance_gpu.sharing.keep import Keep
+from relevance_gpu.store.results import Results
+from relevance_gpu.store.run import REPORT_FILE, StoredRun
 
-REPORT_FILE = "report.html"
 # The most groups and thumbnails of each bucket. These bound the file's size, whatever the batch.
 _BUDGET = {OOD_R: (60, 600), ID_R: (20, 120), OOD_I: (40, 200), ID_I: (20, 60)}
 _PER_GROUP = 60
@@ -30,6 +32,13 @@ _STALE = (
     b"written. results.csv is current. To write the report again, start "
     b"<code>relevance-gpu review</code> and end it with Ctrl-C.</p>"
 )
+
+
+def write_report_of(
+    path: Path, folder: Path, run: StoredRun, detector: RelevanceDetector, results: Results
+) -> None:
+    """Write to `path` the report of the run that is being saved in `folder`."""
+    write_report(path, Viewer(folder, run, detector, results), Map(run, detector, results))
 
 
 def write_report(path: Path, viewer: Viewer, layout: Map) -> None:

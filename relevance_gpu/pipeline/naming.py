@@ -9,7 +9,7 @@ from relevance_gpu.buckets import OOD_I, OOD_R
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import group_means, unit
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.run import Run
+from relevance_gpu.pipeline.run import ScoredRun
 
 _OFFERED = 3
 _COMMON = """
@@ -27,7 +27,7 @@ COMMON_NAMES = [name.strip() for name in _COMMON.split(",")]
 
 
 def likely_names(
-    embedder: Embedder, run: Run, names: Sequence[str] | None = None
+    embedder: Embedder, run: ScoredRun, names: Sequence[str] | None = None
 ) -> dict[int, list[str]]:
     """For each cluster that holds new objects, the `names` that fit those best, best first."""
     names = COMMON_NAMES if names is None else list(dict.fromkeys(names))

@@ -1,11 +1,8 @@
 """One batch under one model: its tables, the questions to ask about it, and the answers."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,17 +15,11 @@ from relevance_gpu.detector import Prepared, RelevanceDetector
 from relevance_gpu.detector.history import last_added
 from relevance_gpu.detector.origins import Rows
 from relevance_gpu.errors import InputError
-from relevance_gpu.exports.finds import Findings
-from relevance_gpu.exports.formats import export
-from relevance_gpu.names import Names
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.pipeline.retelling import forget_names
-from relevance_gpu.pipeline.saving import save_run
 from relevance_gpu.scorers.settings import require_count
-from relevance_gpu.sharing.keep import Keep
-from relevance_gpu.store.decision import decision_of
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import UNANSWERED, YES, Results
 from relevance_gpu.store.run import StoredRun
@@ -40,20 +31,13 @@ ObjectRows: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table
 _EXAMPLES_FROM = 256
 
 
-class Run:
-    """What `RelevancePipeline.triage` returns. Its tables follow the model as that learns."""
+class ScoredRun:
+    """A batch and a model. Its tables follow the model as that learns."""
 
     def __init__(
-        self,
-        stored: StoredRun,
-        model: ModelFiles,
-        skipped: Sequence[tuple[str, str]] = (),
-        scratch: Sequence[TemporaryDirectory] = (),
-        threshold: float | None = None,
+        self, stored: StoredRun, model: ModelFiles, threshold: float | None = None
     ) -> None:
-        self.stored, self.model, self._scratch = stored, model, scratch
-        self.skipped = list(skipped)
-        """The id of each file that could not be read, and the reason."""
+        self.stored, self.model = stored, model
         self.originals = Pictures(None)
         self.threshold = threshold
         """If set, it replaces the cut that `triage` was given."""
@@ -68,6 +52,11 @@ class Run:
     @property
     def detector(self) -> RelevanceDetector:
         return self.model.detector
+
+    @property
+    def skipped(self) -> list[tuple[str, str]]:
+        """The id of each file that could not be read, and the reason."""
+        return self.stored.skipped
 
     @property
     def backends(self) -> str:
@@ -125,23 +114,6 @@ class Run:
             raise InputError("There is nothing to undo here: the last answer was in another run.")
         self.detector.undo()
         return len(told.points)
-
-    def save(self, folder: str | os.PathLike, keep: Names | None = None) -> None:
-        """Write the files of `relevance-gpu triage`, which `relevance-gpu review` opens.
-
-        The report blurs people and leaves out positions, unless `keep` names them.
-        """
-        scratch = [Path(each.name) for each in self._scratch]
-        stored = self.stored if keep is None else replace(self.stored, keep=Keep.of(keep).names)
-        save_run(Path(folder).expanduser(), stored, self.model, self.results, scratch)
-
-    def export(self, format: str, out: str | os.PathLike, **options: Any) -> str:
-        """Write the finds as `relevance-gpu export` does, and say what was written.
-
-        The options are that command's flags, such as `only` and `gap`.
-        """
-        findings = Findings(self.stored, decision_of(self.stored, self.results), self.originals)
-        return export(findings, format, out, **options)
 
     def suggest_rows(self, count: int) -> np.ndarray:
         """The stored rows to ask about, each from a different unanswered event."""

@@ -13,19 +13,19 @@ from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import replacing, write_csv
 from relevance_gpu.ops.outputs import mark_as_copies, require_own_files, table_of
-from relevance_gpu.pages.map import Map
-from relevance_gpu.pages.report import REPORT_FILE, write_report
-from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.store.decision import DECISION_FILE, decision_of, write_decision
 from relevance_gpu.store.ledger import LEDGER_FILE
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
-from relevance_gpu.store.run import RUN_FILE, SKIPPED_FILE, StoredRun
+from relevance_gpu.store.run import REPORT_FILE, RUN_FILE, SKIPPED_FILE, StoredRun
 from relevance_gpu.store.tables import SIGNATURES, Tables
 
 MODEL_FILE = "run.model"
 PICTURES_FOLDER = "pictures"
+
+ReportWriter = Callable[[Path, Path, StoredRun, RelevanceDetector, Results], None]
+"""Writes a report to a path, given the run's folder, the run, its model and its ranking."""
 
 _KEPT_FINDS = 2000
 _SIGNATURES = SIGNATURES | {
@@ -53,6 +53,7 @@ def save_run(
     model: ModelFiles,
     results: Results,
     scratch: Sequence[Path],
+    report: ReportWriter,
 ) -> None:
     """Write a run, and replace none of an earlier one's files until all are written.
 
@@ -63,6 +64,7 @@ def save_run(
             is now, the run gets a copy of its own.
         results: The ranking.
         scratch: Folders of pictures that came from memory. They are copied into the run.
+        report: Draws the page.
     """
     require_room(folder)
     detector, existing = model.detector, model.current()
@@ -73,7 +75,7 @@ def save_run(
     run = run.bound_to(existing or folder / MODEL_FILE, fingerprint(detector), folder)
     run = replace(run, encoder=detector.info.encoder)
     with replacing(folder) as new:
-        write_run(new, folder, run, detector, results)
+        write_run(new, folder, run, detector, results, report)
         if existing is None:
             model.save(folder / MODEL_FILE, own_copy=True)
     Pictures(folder).drop_all_but(run.rows["content"].unique().to_pylist())
@@ -85,13 +87,13 @@ def write_run(
     run: StoredRun,
     detector: RelevanceDetector,
     results: Results,
+    report: ReportWriter,
 ) -> None:
     """Write all but the model, each file to the path that `new` gives for its name."""
     keep_finds(folder, run, results)
     Tables(run, for_spreadsheets=True).write(new, results)
     write_csv(new(SKIPPED_FILE), ("id", "reason"), run.skipped)
-    viewer = Viewer(folder, run, detector, results)
-    write_report(new(REPORT_FILE), viewer, Map(run, detector, results))
+    report(new(REPORT_FILE), folder, run, detector, results)
     write_decision(new(DECISION_FILE), run, decision_of(run, results))
     run.write(new(RUN_FILE))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from relevance_gpu.detector import history
 from relevance_gpu.pages.view import Viewer
-from relevance_gpu.pipeline.run import Run
+from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.store.results import YES
 
 
@@ -21,7 +21,7 @@ class Change:
     """Whether another browser tab made it."""
 
 
-def last_change(run: Run, viewer: Viewer) -> Change | None:
+def last_change(run: ScoredRun, viewer: Viewer) -> Change | None:
     """None if the model has been told nothing, or was last told about another run."""
     if (step := history.last_change(run.detector)) is None:
         return None

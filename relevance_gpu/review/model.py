@@ -5,10 +5,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from relevance_gpu.api.pipeline import RelevancePipeline
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
-from relevance_gpu.pipeline.pipeline import RelevancePipeline
 from relevance_gpu.pipeline.refitting import models_set_aside
 from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.run import StoredRun

@@ -16,12 +16,12 @@ from relevance_gpu.ops.files import atomic_write, file_stamp, replacing
 from relevance_gpu.ops.outputs import require_own_files
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
-from relevance_gpu.pages.report import REPORT_FILE, is_stale, mark_stale, write_report
+from relevance_gpu.pages.report import is_stale, mark_stale, write_report
 from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline.drawing import draw_missed, redraw_example, with_drawn
 from relevance_gpu.pipeline.examples import example_places
 from relevance_gpu.pipeline.naming import likely_names
-from relevance_gpu.pipeline.run import Run
+from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.pipeline.saving import keep_finds
 from relevance_gpu.review.audit import Audit
 from relevance_gpu.review.changes import Change, last_change
@@ -31,7 +31,7 @@ from relevance_gpu.store.decision import DECISION_FILE, decision_of, write_decis
 from relevance_gpu.store.notes import NOTES_FILE, Notes
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
-from relevance_gpu.store.run import RUN_FILE, StoredRun, run_name
+from relevance_gpu.store.run import REPORT_FILE, RUN_FILE, StoredRun, run_name
 from relevance_gpu.store.tables import RESULTS_FILE, SIGNATURES, Tables
 
 _RANKINGS_KEPT = 8
@@ -213,7 +213,7 @@ class Session:
     def _adopt(self, stored: StoredRun | None = None) -> None:
         """Rank another set of rows. Its clusters are new, so no earlier ranking still counts."""
         stored = stored or with_drawn(self.saved, self.model.pipeline.detector)
-        self.run = Run(stored, self.model.pipeline.model, threshold=self._notes.threshold)
+        self.run = ScoredRun(stored, self.model.pipeline.model, threshold=self._notes.threshold)
         self.run.originals = Pictures(self.folder)
         self.places, self._tables = Places(stored), Tables(stored, for_spreadsheets=True)
         self.map = Map(stored, self.run.detector, self.results)

@@ -22,7 +22,7 @@ from relevance_gpu.ops.files import unmarked
 from relevance_gpu.store.growing import open_batches, read_table
 
 RUN_FILE = "run.arrow"
-SKIPPED_FILE = "skipped.csv"
+SKIPPED_FILE, REPORT_FILE = "skipped.csv", "report.html"
 FORMAT = 3
 """Format 1 lacks some columns, which are read as empty. Before 3, `skipped` was only a count."""
 _ROWS_AT_ONCE = 1 << 16

@@ -17,7 +17,7 @@ from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.ops.tensors import group_means, shuffled
-from relevance_gpu.pipeline.run import Run
+from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.plots import figures, tensorboard
 from relevance_gpu.scorers.relevance.by_distance import DistanceScorer
 from relevance_gpu.stages.cluster import purity
@@ -33,7 +33,7 @@ _CURVE_SUBSETS = 3
 class Evaluation:
     """A `run` on labelled images, of which the `relevant` classes are the ones that matter."""
 
-    def __init__(self, run: Run, relevant: list[str]) -> None:
+    def __init__(self, run: ScoredRun, relevant: list[str]) -> None:
         self.run, self.detector, self.batch = run, run.detector, run.prepared
         self.labels = run.stored.rows["label"].to_pylist()
         self.is_relevant = self._among(relevant)

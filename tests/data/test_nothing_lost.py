@@ -38,7 +38,7 @@ def start(encoder, cache):
     context, started = multiprocessing.get_context("forkserver"), []
     context.set_forkserver_preload(
         [
-            "relevance_gpu.pipeline.pipeline",
+            "relevance_gpu.api.pipeline",
             "relevance_gpu.cli.trainer",
             "timm",
             "transformers.utils",

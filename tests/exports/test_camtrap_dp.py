@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from relevance_gpu import InputError, RelevanceDetector, export_run
+from relevance_gpu.api.run import Run
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.sources import list_source
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.store.run import StoredRun
 
 COMMAND = ["export", "run", "--format", "camtrap-dp", "--out", "out"]
@@ -213,7 +213,8 @@ def test_only_the_empty_frames_of_a_run_in_memory_are_blank(world, tmp_path, tab
     detector = RelevanceDetector().fit(*world.draw(["a0", "b0"], 10), relevant=["a0"])
     items = [Item(f"007/{n}.jpg", time="2024-03-14T21:00", empty=n < 2) for n in range(8)]
     batch = Objects(world.draw(["b0"], 8)[0], items)
-    run = Run(StoredRun.of(batch, None, {}), ModelFiles(detector), threshold=1.0)
+    run = Run(StoredRun.of(batch, None, {}), ModelFiles(detector))
+    run.threshold = 1.0
     (survey := tmp_path / "survey.yaml").write_text(SURVEY)
     run.export("camtrap-dp", tmp_path / "out", survey=survey)
     kinds = [row["observationType"] for row in table(tmp_path / "out/observations.csv")]

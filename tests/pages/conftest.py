@@ -5,11 +5,11 @@ import re
 import pytest
 import torch
 
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.store.run import StoredRun
 
 
@@ -53,7 +53,7 @@ def triage(tmp_path, detector):
     def triage(batch, events=None, **options):
         out, model = tmp_path / "run", ModelFiles(detector)
         model.save(tmp_path / "model")
-        Run(StoredRun.of(batch, events, options), model, batch.skipped).save(out)
+        Run(StoredRun.of(batch, events, options), model).save(out)
         with (out / "results.csv").open(newline="", encoding="utf-8") as file:
             return list(csv.DictReader(file))
 

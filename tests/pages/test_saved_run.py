@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline import saving
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.store import run as store
 from relevance_gpu.store.run import StoredRun
 
@@ -92,7 +92,7 @@ def test_a_yes_is_always_an_alert_and_a_no_never(triage, batch, detector, cut):
 @pytest.mark.parametrize("settings", [{}, {"distance": "euclidean", "reduce": "none"}])
 def test_the_reports_slider_sorts_as_a_threshold_does(draw, batch, settings):
     model = ModelFiles(RelevanceDetector(**settings).fit(draw("car", 60, 1)))
-    run = Run(StoredRun.of(batch, None, {}), model, [])
+    run = Run(StoredRun.of(batch, None, {}), model)
     for threshold in (0.5, 1.0):
         expected = run.detector.triage(batch.embeddings, threshold=threshold).relevant
         assert (run.results.standing >= threshold).tolist() == expected[run.results.row].tolist()

@@ -15,13 +15,13 @@ import torch
 from PIL import Image
 
 from relevance_gpu import InputError, RelevanceDetector, RelevancePipeline, export_run
+from relevance_gpu.api.run import Run
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.sources import list_source
 from relevance_gpu.pages import layout
 from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.server import create_app
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.run import StoredRun

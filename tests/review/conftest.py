@@ -11,12 +11,12 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from werkzeug.serving import make_server
 
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pages import layout
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.server import create_app
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.run import StoredRun

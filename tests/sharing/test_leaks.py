@@ -16,11 +16,11 @@ from matplotlib.cbook import get_sample_data
 from PIL import ExifTags, Image
 
 from relevance_gpu import InputError, RelevanceDetector, export_run
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.sources import list_source
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.review.session import Session
 from relevance_gpu.sharing import people
 from relevance_gpu.store.run import StoredRun

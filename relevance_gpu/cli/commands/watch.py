@@ -11,6 +11,7 @@ from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
 from relevance_gpu.data.addresses import hidden_in
 from relevance_gpu.errors import InputError
+from relevance_gpu.names import Names
 
 
 def watch(
@@ -20,6 +21,7 @@ def watch(
     out: str,
     threshold: float | None = None,
     idle: float | None = None,
+    keep: Names | None = None,
 ) -> None:
     """Follow a camera, and print a line of JSON for each alert as it happens.
 
@@ -29,6 +31,7 @@ def watch(
         out: The folder for the run, which `review` can open meanwhile. Give it again to carry on.
         threshold: Call an object relevant from this relevance up, between 0 and 1.
         idle: Stop once nothing new has come for this many seconds. Left out: wait until Ctrl-C.
+        keep: What report.html may show: people, positions, or people,positions.
     """
     if (command.config.gpus or 0) > 1:
         raise InputError("A watch uses one GPU. Give --gpus 1, and start a watch for each camera.")
@@ -38,7 +41,9 @@ def watch(
             handler.setStream(sys.stderr)
     with redirect_stdout(sys.stderr):
         pipeline = command.pipeline(detector)
-        with closing(pipeline.watch(source, folder, threshold=threshold, idle=idle)) as frames:
+        with closing(
+            pipeline.watch(source, folder, threshold=threshold, idle=idle, keep=keep)
+        ) as frames:
             for alerts in frames:
                 try:
                     lines.write("".join(f"{json.dumps(alert)}\n" for alert in alerts))

@@ -11,15 +11,20 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from relevance_gpu.data.images import load_picture
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write, file_stamp, replacing, writing
 from relevance_gpu.ops.outputs import mark_as_copies, require_own_files
 from relevance_gpu.pipeline.drawing import with_drawn
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.run import Run
-from relevance_gpu.pipeline.saving import MODEL_FILE, PICTURES_FOLDER, require_room, write_run
+from relevance_gpu.pipeline.run import ScoredRun
+from relevance_gpu.pipeline.saving import (
+    MODEL_FILE,
+    PICTURES_FOLDER,
+    ReportWriter,
+    require_room,
+    write_run,
+)
 from relevance_gpu.store.decision import (
     COLUMNS,
     add_watched,
@@ -142,7 +147,6 @@ class LiveFolder:
         with writing(self.path / ALERTS_FILE), (self.path / ALERTS_FILE).open("a") as file:
             file.writelines(f"{line}\n" for line in lines)
         add_watched(self.path, decision_of(frame, results))
-        self._keep_finds(frame, results)
         try:
             Tables(frame, for_spreadsheets=True).append(self.path, results)
         except PermissionError as error:
@@ -150,7 +154,7 @@ class LiveFolder:
                 log.warning("%s The tables are brought up to date when the watch ends.", error)
             self._warned = True
 
-    def finish(self) -> None:
+    def finish(self, report: ReportWriter) -> None:
         """Leave the files of `triage`, in which all the frames inform each other."""
         count, threshold = self.ledger.progress.rows, self.follow_review()
         if not count or run_name(self.path) != self.blank.name:
@@ -160,20 +164,16 @@ class LiveFolder:
         rows = {"embeddings": stored.embeddings[:count], "rows": stored.rows.slice(0, count)}
         stored = replace(self.blank, **rows, skipped=skipped)
         stored = with_drawn(stored, self.model.detector)
-        results = Run(stored, self.model, threshold=threshold).results
+        results = ScoredRun(stored, self.model, threshold=threshold).results
         with replacing(self.path) as new:
-            write_run(new, self.path, stored, self.model.detector, results)
+            write_run(new, self.path, stored, self.model.detector, results, report)
 
-    def _keep_finds(self, frame: StoredRun, results: Results) -> None:
+    def keep_finds(self, frame: StoredRun, results: Results, image: Image.Image) -> None:
         """A camera may write its next picture to the same file, or add to its video."""
-        item, pictures = frame.item(0), Pictures(self.path)
+        item = frame.item(0)
         wanted = results.relevant if item.seconds is None else results.alert
         if wanted.any() and item.path and not Path(item.path).is_relative_to(self.path.resolve()):
-            try:
-                image = load_picture(pictures.original(item))
-            except (InputError, OSError):
-                return
-            pictures.keep_whole(item, image)
+            Pictures(self.path).keep_whole(item, image)
 
     def _committed(self) -> Iterator[pa.RecordBatch]:
         left = self.ledger.progress.rows

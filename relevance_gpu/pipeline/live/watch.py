@@ -27,6 +27,7 @@ from relevance_gpu.pipeline.live.folder import ALERTS_FILE, LiveFolder, require_
 from relevance_gpu.pipeline.live.scene import LiveScene
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.options import SourceOptions
+from relevance_gpu.pipeline.saving import ReportWriter
 from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.store.ledger import Delivery, Ledger
@@ -85,14 +86,22 @@ class Watch:
         blank = StoredRun.of(nothing, events, {"threshold": threshold})
         self._blank = replace(blank, encoder=encoder, views=detector.settings.views)
 
-    def of(self, source: Any, out: Path | None, idle: float | None) -> Alerts:
+    def of(
+        self,
+        source: Any,
+        out: Path | None,
+        idle: float | None,
+        report: ReportWriter,
+        keep: list[str],
+    ) -> Alerts:
         """Refuse at once what cannot be watched. The work starts when a frame is asked for."""
         require_watchable(source, out)
         if idle is not None and not 0 < idle < math.inf:
             raise InputError(f"--idle is {idle}. Give a number of seconds above 0.")
-        return self._run(source, out, idle or math.inf)
+        self._blank = replace(self._blank, keep=keep)
+        return self._run(source, out, idle or math.inf, report)
 
-    def _run(self, source: Any, out: Path | None, idle: float) -> Alerts:
+    def _run(self, source: Any, out: Path | None, idle: float, report: ReportWriter) -> Alerts:
         if out:
             require_own(out)
         with ExitStack() as stack:
@@ -100,7 +109,7 @@ class Watch:
             self._load()
             if out:
                 self._resume(folder := LiveFolder(out, self.ledger, self.model, self._blank))
-                stack.callback(folder.finish)
+                stack.callback(folder.finish, report)
             self._events = count(self.ledger.progress.events)
             if any(self.ledger.alerts(Delivery.WAITING)):
                 yield from self._deliver()
@@ -176,6 +185,7 @@ class Watch:
             )
         if folder:
             first = [event in lines for event in rows.event[results.row].tolist()]
+            folder.keep_finds(rows, results, frame.image)
             folder.add_results(rows, replace(results, alert=results.alert & first), lines.values())
 
     def _deliver(self) -> Iterator[list[dict[str, Any]]]:

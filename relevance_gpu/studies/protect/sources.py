@@ -8,13 +8,13 @@ from typing import Self
 
 import numpy as np
 
+from relevance_gpu.api.pipeline import RelevancePipeline
 from relevance_gpu.data.embeddings import holds_embeddings
 from relevance_gpu.data.records import Item, Listing, as_label
 from relevance_gpu.data.sources import locate
 from relevance_gpu.encoders import SOUND
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.ops.tensors import as_points
-from relevance_gpu.pipeline.pipeline import RelevancePipeline
 from relevance_gpu.pipeline.sources import Source, open_source
 from relevance_gpu.studies.protect.inputs import Examples, InputFormat, decode
 from relevance_gpu.studies.protect.noise import NOISES, write_noise

@@ -12,10 +12,10 @@ import torch
 from lightning import Trainer, seed_everything
 from torch import Tensor
 
+from relevance_gpu.api.pipeline import RelevancePipeline
 from relevance_gpu.data.sources import locate
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names, names
-from relevance_gpu.pipeline.pipeline import RelevancePipeline
 from relevance_gpu.studies.protect.classifier import Classifier, keeping_threshold
 from relevance_gpu.studies.protect.inputs import Examples, Known, is_training
 from relevance_gpu.studies.protect.metrics import Edges, find_edges

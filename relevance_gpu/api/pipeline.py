@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
@@ -16,6 +17,7 @@ from relevance_gpu.finders.events import find_events
 from relevance_gpu.finders.examples import CROWDED
 from relevance_gpu.names import Names
 from relevance_gpu.ops.tensors import full_precision
+from relevance_gpu.pages.report import write_report_of
 from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.cameras import without_backgrounds
 from relevance_gpu.pipeline.doubts import doubts_about
@@ -27,9 +29,9 @@ from relevance_gpu.pipeline.live.watch import Alerts, Watch
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
-from relevance_gpu.pipeline.run import Run
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
+from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.run import StoredRun
 
 log = logging.getLogger(__name__)
@@ -222,7 +224,7 @@ class RelevancePipeline:
         batch = batch.with_setting(detector.settings.views > 1)
         log.info("Detector: %s.", detector.describe())
         stored = with_answered(StoredRun.of(batch, events, cut), detector)
-        return Run(stored, self.model, batch.skipped, pictures.scratch)
+        return Run(stored, self.model, pictures.scratch)
 
     def watch(
         self,
@@ -231,6 +233,7 @@ class RelevancePipeline:
         *,
         threshold: float | None = None,
         idle: float | None = None,
+        keep: Names | None = None,
         **options: Any,
     ) -> Alerts:
         """Follow a camera. For each frame, yield the rows of `objects` that it raised as alerts.
@@ -243,12 +246,14 @@ class RelevancePipeline:
             out: A folder for the run, which `review` can open meanwhile. Give it again to carry on.
             threshold: Call an object relevant from this relevance up, between 0 and 1.
             idle: Stop once a folder or stream has given nothing new for this many seconds.
+            keep: What the report may show: people, positions, or both.
             options: How the source is read.
         """
         self._require_fitted()
         reading = self.options.updated(options)
         watch = Watch(self.embedder, self.model, self._model_finding(), reading, threshold)
-        frames = watch.of(source, None if out is None else Path(out).expanduser(), idle)
+        folder = None if out is None else Path(out).expanduser()
+        frames = watch.of(source, folder, idle, write_report_of, Keep.of(keep).names)
         self._require_encoder()
         return frames
 
