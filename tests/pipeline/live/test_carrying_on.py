@@ -50,7 +50,7 @@ def test_a_kill_after_any_step_loses_and_doubles_nothing(
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, step, then_killed)
-        patch.setattr(LiveFolder, "finish", lambda _: None)
+        patch.setattr(LiveFolder, "finish", lambda *_: None)
         for alerts in watch(source):
             given.append(alerts)
     if (left / "run.arrow").exists():
