@@ -21,11 +21,10 @@ log = logging.getLogger(__name__)
 
 TINY, SMALL = 160, 384
 """Longer sides in pixels. Tiny pictures are never searched, and small ones only with cause."""
-CLOSE_UP = 0.3
-"""The share of a picture that a subject fills when there is nothing to crop."""
 TOO_SMALL = WholePicture("taken whole for being small")
 ONE_SUBJECT = WholePicture("taken whole for showing one subject close up")
 
+_LARGE_SUBJECT = 0.15  # of a picture; examples that were taken whole show theirs no smaller
 _VOTERS = 256  # the most pictures that say whether cameras are fixed
 
 
@@ -69,7 +68,7 @@ class Auto(Finder):
             rows = [row for row, finder in enumerate(finders) if finder is self._moving]
             glances = self.detectors.glances(frames, [frames.items[row] for row in rows])
             for row, glance in zip(rows, glances, strict=True):
-                if glance and glance.filled >= CLOSE_UP:
+                if glance and glance.filled >= _LARGE_SUBJECT:
                     finders[row] = ONE_SUBJECT
         return finders
 

@@ -48,6 +48,10 @@ class Frames(ABC):
         assert item.size is not None
         return item.size
 
+    def is_video(self, item: Item) -> bool:
+        """Whether a picture is a frame of a video or a stream, and not a still."""
+        return item.seconds is not None
+
     @abstractmethod
     def image(self, item: Item) -> Image.Image:
         """A picture's pixels, upright and in RGB."""

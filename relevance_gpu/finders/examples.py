@@ -8,7 +8,6 @@ import torch
 
 from relevance_gpu.data.records import Item
 from relevance_gpu.finders.auto import (
-    CLOSE_UP,
     ONE_SUBJECT,
     SMALL,
     TINY,
@@ -27,6 +26,7 @@ log = logging.getLogger(__name__)
 CROWDED = "taken whole for showing many things from afar"
 
 _GLANCES = 24  # the examples that say what kind of picture they all are
+_CLOSE_UP = 0.3  # the share of a picture that a subject fills when there is nothing to crop
 _NAMED, _RIVAL = 0.15, 0.6  # the chance that a class's name needs, and a rival's share of the best
 
 
@@ -93,7 +93,7 @@ class AutoForExamples(Finder):
         if filled := median_low([glance.filled for glance in glances if glance] or [0]):
             if fixed:
                 return Subjects(self.detectors)
-            return ONE_SUBJECT if filled >= CLOSE_UP else ByName(Subjects(self.detectors))
+            return ONE_SUBJECT if filled >= _CLOSE_UP else ByName(Subjects(self.detectors))
         seen = self.detectors.candidates(frames, some)
         if _most([understood(each) for each in seen if each]):
             return ByName(OpenVocabulary(self.detectors))

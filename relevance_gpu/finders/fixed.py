@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _HOW = f"from fixed cameras, searched by {patches.REPOSITORY}"
 _STAYING = 0.3  # the chance from which a thing in a clip's usual view is a visitor that stays
+_CHANGED = 0.1  # the IoU with a change from which a recognised thing is what changed
+_STRONG = 0.7  # the surprise that a change needs, if the detector was asked and sees nothing there
 _NOTICED = 0.3  # the IoU with a box of the usual view's from which it has not faded into that
 
 
@@ -42,8 +44,9 @@ class FixedCamera(Finder):
     """The detector helps where the usual view cannot.
 
     After a knock or on a short card no other picture shows the same view, so what the detector
-    recognises goes first. And a visitor that keeps still for most of a clip is part of the usual
-    view, so two frames of each clip are searched for one.
+    recognises goes first. In a video it boxes each change again, since a track needs one tight box
+    for each thing. And a visitor that keeps still for most of a clip is part of the usual view, so
+    two frames of each clip are searched for one.
     """
 
     def __init__(self, memory: Memory, detectors: Detectors) -> None:
@@ -70,16 +73,20 @@ class FixedCamera(Finder):
         for item, survey in surveyed:
             if self._numbers.pop(item.id, None) is None:
                 self.memory.add_survey(survey)
-        doubted = [each.item for each, c in zip(surveyed, changes, strict=True) if not c.trusted]
-        detected, found = iter(self._candidates(frames, doubted)), {}
+        doubted = [
+            item
+            for (item, _), change in zip(surveyed, changes, strict=True)
+            if change.faint and (frames.is_video(item) or not change.trusted)
+        ]
+        detected, found = dict(zip(doubted, self._candidates(frames, doubted), strict=True)), {}
         for (item, survey), change in zip(surveyed, changes, strict=True):
             size = frames.size(item)
-            boxes = _boxes(change, size, None if change.trusted else next(detected))
+            boxes = _boxes(change, size, detected.get(item))
             for box, then in self._stayers.get(item.path, ()):
                 shares = torch.tensor(box) / torch.tensor(size).repeat(2)
                 if is_unchanged(survey, then, shares):  # the detector's box is the better one
                     boxes = [box, *(b for b in boxes if not share_a_thing([b], [box]).any())]
-            found[item.id] = Found(_HOW, boxes, unsure=change.faint or not change.trusted)
+            found[item.id] = Found(_HOW, boxes, unsure=change.faint)
         unread = Found("that could not be read again")
         return list(self._with_bursts([(i, found.get(i.id, unread)) for i in frames.items]))
 
@@ -128,7 +135,15 @@ class FixedCamera(Finder):
 
 
 def _boxes(change: Change, size: Size, seen: Candidates | None) -> list[Box]:
-    if seen and len(recognised := likely(seen.boxes, seen.named, SURE)):
-        return as_boxes(recognised)
-    things = change.things if change.trusted else change.things[:1]
-    return placed([thing.box for thing in things], (0, 0, *size))
+    """The changes in a picture, as the detector would box them if it has `seen` the picture."""
+    changed = placed([thing.box for thing in change.things], (0, 0, *size))
+    if seen is None:
+        return changed
+    known = likely(seen.boxes, seen.named, SURE)
+    if change.trusted:  # whatever else it knows is part of the view
+        known = known[(iou(known, changed) > _CHANGED).any(1)]
+    elif len(known):
+        return as_boxes(known)
+    rest = zip(changed, change.things, share_a_thing(changed, known).any(1), strict=True)
+    unknown = [box for box, thing, taken in rest if thing.strength >= _STRONG and not taken]
+    return [*as_boxes(known), *unknown[: None if change.trusted else 1]]

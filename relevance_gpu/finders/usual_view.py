@@ -2,12 +2,13 @@
 
 import math
 import random
+from itertools import product
 from statistics import median
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d, normalize
+from torch.nn.functional import conv2d, max_pool1d, normalize, pad
 
 from relevance_gpu.encoders.base import Encoder
 from relevance_gpu.finders.base import Frames
@@ -26,6 +27,8 @@ _STRETCHES, _PEERS, _MATCHES = 256, 96, 0.25
 _STRIDE = 11  # every so many patches say how alike two pictures are
 _CLEAR, _FAINT = 0.25, 0.17  # the peak of surprise that is an object, and one that might be
 _SAME_VIEW = 0.72  # the cosine to its peers that a quarter of a picture reaches, if it has peers
+_REACH = 4  # patches by which a camera may have been knocked
+_STEADY = 0.03  # how much better than any shift the unshifted view must fit
 _UNCHANGED = 0.7  # the mean cosine within a box, between two pictures of a thing that stays
 _MOST_OBJECTS = 8
 _TOKEN_SCALE, _ATTENTION_SCALE = 200, 10
@@ -58,7 +61,7 @@ class Change(NamedTuple):
     faint: bool
     """Whether anything differs at all, if too little to be boxed."""
     trusted: bool
-    """False if no other pictures show this view, as after a knock or on a short card."""
+    """False if no other pictures show just this view, as after a knock or on a short card."""
 
 
 class UsualView:
@@ -102,14 +105,19 @@ class UsualView:
         salience = (cells[:, 64] / _ATTENTION_SCALE / 2).exp2()  # the attention's square root
         salience = salience.view(side, side) * zone.open_share(side).to(survey.device)
         if self.seen < MIN_PICTURES:
-            return Change(outlined(tokens, salience), faint=True, trusted=False)
-        peers = self._surveys[self._peers(tokens, number), :, :64].float()  # [peers, P, 64]
-        cosines = (peers * tokens).sum(2) / _TOKEN_SCALE
-        matches = cosines.topk(max(2, round(_MATCHES * len(peers))), 0, sorted=False).values.mean(0)
-        surprise = (1 - matches).clamp(min=0).view(side, side) * salience
+            things = [thing._replace(strength=math.inf) for thing in outlined(tokens, salience)]
+            return Change(things[:1], faint=True, trusted=False)
+        peers = self._surveys[self._peers(tokens, number), :, :64] / _TOKEN_SCALE
+        peers, grid = peers.unflatten(1, (side, side)), tokens.view(side, side, -1)
+        best = max(2, round(_MATCHES * len(peers)))
+        cosines, (shift, is_steady) = (peers * grid).sum(3), _shift(grid, peers[:best].mean(0))
+        if any(shift):  # a camera's own stamps stay where they were
+            cosines = cosines.maximum(_cosines_round(shift, grid, peers))
+        matches = cosines.topk(best, 0, sorted=False).values.mean(0)
+        surprise = (1 - matches).clamp(min=0) * salience
         peak, match = torch.stack([risen(surprise).max(), matches.quantile(0.75)]).tolist()
         things = outlined(tokens, surprise, _CLEAR)[:_MOST_OBJECTS]
-        return Change(things, faint=peak > _FAINT, trusted=match >= _SAME_VIEW)
+        return Change(things, faint=peak > _FAINT, trusted=is_steady and match >= _SAME_VIEW)
 
     def _peers(self, tokens: Tensor, number: int) -> Tensor:
         """The slots of the pictures that show the same scene in the same light, at other times."""
@@ -123,6 +131,35 @@ class UsualView:
             likeness[None], -(-count // _STRETCHES), ceil_mode=True, return_indices=True
         )
         return slots[0, best[0].topk(min(_PEERS, int(best.isfinite().sum()))).indices]
+
+
+def _shift(grid: Tensor, usual: Tensor) -> tuple[tuple[int, int], bool]:
+    """How many patches down and across the usual view lies, and whether it is just where it was.
+
+    Both arguments are tokens [side, side, D].
+    """
+    overlap = len(grid) - torch.arange(-_REACH, _REACH + 1, device=grid.device).abs()
+    usual, grid = (tokens.permute(2, 0, 1)[None] for tokens in (usual, grid))
+    fits = conv2d(usual, grid, padding=_REACH)[0, 0] / (overlap[:, None] * overlap)
+    values, places = fits.flatten().topk(2)
+    down, across = (place - _REACH for place in divmod(int(places[0]), len(overlap)))
+    return (down, across), not (down or across) and bool(values[0] - values[1] > _STEADY)
+
+
+def _cosines_round(shift: tuple[int, int], grid: Tensor, peers: Tensor) -> Tensor:
+    """Each patch's best cosine [peers, side, side] within a patch of where `shift` puts it.
+
+    What the camera never saw before it moved gets 1, since nothing can be said of it.
+    """
+    side, margin = len(grid), _REACH + 1
+    padded = pad(peers, (0, 0, *[margin] * 4), value=torch.nan)
+
+    def cosines(down: int, across: int) -> Tensor:
+        top, left = margin + shift[0] + down, margin + shift[1] + across
+        return (padded[:, top : top + side, left : left + side] * grid).sum(3)
+
+    near = torch.stack([cosines(*step).nan_to_num(-1) for step in product((-1, 0, 1), repeat=2)])
+    return near.amax(0).where(cosines(0, 0).isfinite(), 1)
 
 
 def is_unchanged(survey: Tensor, other: Tensor, shares: Tensor) -> bool:

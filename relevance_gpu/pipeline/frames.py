@@ -63,6 +63,10 @@ class LiveFrame(EmbeddableFrames):
     """Nothing is cached, since a live frame never comes again."""
 
     pixels: Image.Image
+    streamed: bool
+
+    def is_video(self, item: Item) -> bool:
+        return self.streamed or super().is_video(item)
 
     def image(self, item: Item) -> Image.Image:
         return self.pixels.copy()

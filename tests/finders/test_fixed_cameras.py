@@ -266,3 +266,79 @@ def test_with_no_finder_auto_warns_and_a_named_way_is_refused(
 def test_flags_that_cannot_work_are_refused(model, card, refused, flags, remedy):
     usual = ["--detector", str(model), "--source", f"{card[0]}/card", "--out", f"{card[0]}/run"]
     assert remedy in refused(main, ["triage", *usual, *flags])
+
+
+def found_in(run):
+    """By each picture's place, its boxes."""
+    found = defaultdict(list)
+    for row in run.objects.to_pylist():
+        found[row["seconds"] if row["seconds"] is not None else int(row["id"])].append(box_of(row))
+    return found
+
+
+def test_a_knocked_camera_still_tells_empty_from_not(pipeline, scene):
+    camera, wolf = scene(3, (400, 240)), (130, 90, 200, 160)
+    frames = [camera.frame(*[("🐺", wolf)] * (n == 19)) for n in range(22)]
+    frames = [f.crop((27 * (n >= 16), 0, 27 * (n >= 16) + 320, 240)) for n, f in enumerate(frames)]
+    found = found_in(pipeline.triage(frames, objects="fixed"))
+    assert list(found) == [19] and iou(found[19], (103, 90, 173, 160)).max() > 0.4
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_short_card_gets_one_box_on_each_animal(pipeline, scene, count):
+    places = [(30 + 80 * n, 60, 130 + 80 * n, 160) for n in range(count)]
+    frames = [scene(n, (480, 360)).frame(("🐘", place)) for n, place in enumerate(places)]
+    found = found_in(pipeline.triage(frames))
+    assert all(iou(found[n][0], place) > 0.5 for n, place in enumerate(places))
+
+
+def test_a_visitor_that_stays_for_most_of_a_clip_is_one_event(pipeline, scene, film, tmp_path):
+    camera, place = scene(4), (120, 80, 220, 160)
+    frames = [camera.frame(*[("🚌", place)] * (n > 1)) for n in range(14)]
+    run = pipeline.triage(film(tmp_path / "stay.mp4", frames, rate=1))
+    found = found_in(run)
+    assert all(iou(found[n], place).max() > 0.4 for n in range(2, 14))
+    later = [row["event"] for row in run.objects.to_pylist() if row["seconds"] > 1]
+    assert len(later) == 12 and len(set(later)) == 1
+
+
+def test_a_still_in_the_burst_of_a_visit_is_not_called_empty(pipeline, scene, tmp_path):
+    camera = scene(5)
+    for number in range(12):
+        exif = Image.Exif()
+        exif[ExifTags.Base.DateTime] = f"2025:01:01 {number // 2:02}:00:0{number % 2}"
+        frame = camera.frame(*STAYS[0] * (number == 4))
+        frame.save(tmp_path / f"{number}.jpg", exif=exif, quality=90)
+    run = pipeline.triage(tmp_path, threshold=0.0)
+    assert {r["id"] for r in run.pictures.to_pylist() if not r["empty"]} == {"4.jpg", "5.jpg"}
+    assert run.objects["id"].to_pylist() == ["4.jpg"]
+
+
+def test_an_ignored_thing_hides_no_other_and_a_watch_ignores_it_too(pipeline, scene, tmp_path):
+    camera, branch, wolf = scene(6), ("🎈", (10, 10, 110, 110)), ("🐺", (220, 150, 280, 210))
+    (tmp_path / "north").mkdir()
+    for number, things in enumerate(NOTHING * 10 + [[branch], [branch, wolf]]):
+        camera.frame(*things).save(tmp_path / f"north/{number}.png")
+    (zones := tmp_path / "zones.yaml").write_text("north: [[0, 0, 140, 130]]")
+    assert "north/10.png" in pipeline.triage(tmp_path).objects["id"].to_pylist()
+    [row] = pipeline.triage(tmp_path, ignore=zones).objects.to_pylist()
+    assert row["id"] == "north/11.png" and iou(box_of(row), wolf[1]) > 0.4
+    paths = [tmp_path / f"north/{number}.png" for number in range(12)]
+    list(pipeline.watch(paths, tmp_path / "run", ignore=zones))
+    assert StoredRun.read(tmp_path / "run").empty[-2:].tolist() == [True, False]
+
+
+def test_watch_and_triage_agree_on_a_clip(pipeline, scene, film, tmp_path):
+    camera = scene(7)
+    passing = [
+        [("🚌", (20 + x, 20, 110 + x, 90)), ("🐘", (210 - x, 140, 300 - x, 220))]
+        for x in (0, 50, 100)
+    ]
+    clip = film(
+        tmp_path / "a.mp4", [camera.frame(*a) for a in NOTHING * 6 + passing + NOTHING * 9], 1
+    )
+    batch = pipeline.triage(clip)
+    list(pipeline.watch(clip, tmp_path / "run"))
+    live = StoredRun.read(tmp_path / "run")
+    assert live.picture[~live.empty].tolist() == batch.stored.picture[~live.empty].tolist()
+    assert len(set(live.event[~live.empty])) == len(set(batch.objects["event"].to_pylist())) == 2

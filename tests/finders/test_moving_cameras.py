@@ -29,9 +29,7 @@ def test_several_small_things_are_each_found_once(pipeline, scene):
     assert ((iou([box for _, box in THINGS], found) > 0.3).sum(1) == 1).all()
 
 
-@pytest.mark.usefixtures("finder")
-def test_a_large_frame_is_searched_closer(encoder, scene):
-    pipeline = RelevancePipeline(encoder, gpus=0, precision="32")  # int8 may add a row of patches
+def test_a_large_frame_is_searched_closer(pipeline, scene):
     box = (1500, 200, 1540, 232)  # less than one patch of the whole frame
     found = boxes(pipeline.embed([scene(4, (2000, 1400)).frame(("🚗", box))], objects="moving"))
     assert iou(box, found).max() > 0.25
@@ -62,7 +60,7 @@ def test_embedding_first_loses_no_crop_and_whole_pictures_get_a_warning(
 
 
 def test_photographs_of_one_subject_stay_whole_and_blank_ones_do_no_harm(pipeline, scene):
-    photo = scene(5, (480, 400)).frame(("🦊", (90, 60, 390, 340)))
+    photo = scene(5, (480, 400)).frame(("🦊", (140, 110, 340, 290)))
     pipeline.fit([photo], objects="off")
     whole, auto = pipeline.embed([photo]), pipeline.embed([photo], objects="auto")
     assert torch.equal(auto.embeddings, whole.embeddings) and boxes(auto) == [None]
@@ -112,10 +110,9 @@ def test_crowded_examples_give_the_thing_that_they_have_in_common(pipeline, scen
     assert [item.box for item in pipeline.fit(frames).cropped_examples] == places
 
 
+@pytest.mark.parametrize("finder", ["stand-in"], indirect=True)  # which recognises no small thing
 @pytest.mark.parametrize("asked", [None, "auto"])
-def test_crowded_examples_with_no_boxes_give_a_model_of_whole_pictures(
-    pipeline, scene, asked, caplog
-):
+def test_crowded_examples_from_afar_give_a_model_of_whole_pictures(pipeline, scene, asked, caplog):
     def crowd(seed):
         spots = np.random.default_rng(seed).permutation(
             np.mgrid[20:580:90, 20:420:90].T.reshape(-1, 2)

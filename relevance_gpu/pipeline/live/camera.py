@@ -57,7 +57,7 @@ class Camera:
             self._finder.warm_up(FileFrames(ahead, self.embedder, self.zones, self.options))
         self._is_new = False
         encoder = self.embedder.encoder_for(self.detector.info.encoder)
-        frames = LiveFrame([item], self.embedder, self.zones, frame.image)
+        frames = LiveFrame([item], self.embedder, self.zones, frame.image, frame.clock is not None)
         picture = frames.encode(encoder, [item], PictureReader(encoder.size or 0), "Embedding")
         picture = replace(picture, encoder=encoder.settings)
         objects = objects_in(frames, picture, self._finder, encoder, searches)

@@ -1,0 +1,63 @@
+"""A user's own finder."""
+
+import numpy as np
+import pytest
+import torch
+
+from relevance_gpu import InputError, RelevancePipeline
+from relevance_gpu.finders.base import Found
+
+
+def corner(image):
+    return torch.tensor([[0, 0, image.width // 2, 40]])
+
+
+@pytest.fixture
+def pictures(picture):
+    return [picture(seed) for seed in range(3)]
+
+
+def test_it_boxes_examples_batches_and_streams_alike(encoder, pictures):
+    pipeline = RelevancePipeline(encoder, gpus=0, finder=corner).fit(pictures)
+    assert {item.box for item in pipeline.cropped_examples} == {(0, 0, 48, 40)}
+    assert pipeline.triage(pictures).objects["right"].to_pylist() == [48] * 3
+    [[alert]] = pipeline.fit(pictures[:1]).watch([pictures[1].rotate(90)], threshold=0)
+    assert alert["right"] == 48
+
+
+def test_no_boxes_is_empty_and_none_is_whole(encoder, pictures):
+    answers = iter([np.zeros((0, 4)), None, [[-5, 10, 500, 30]]])
+    pipeline = RelevancePipeline(encoder, gpus=0).fit(pictures)
+    pipeline.finder = lambda _: next(answers)
+    rows = {row["id"]: row for row in pipeline.triage(pictures).pictures.to_pylist()}
+    assert [(rows[n]["empty"], rows[n]["right"]) for n in "012"] == [
+        (True, None),
+        (False, None),
+        (False, 96),
+    ]
+
+
+def test_an_object_with_the_protocol_is_warmed_up_first(encoder, pictures):
+    class Counting:
+        def warm_up(self, frames):
+            self.seen = len(frames.items)
+
+        def find(self, frames):
+            return [Found("counted", [(0, 0, 10 * self.seen, 9)])] * len(frames.items)
+
+    pipeline = RelevancePipeline(encoder, gpus=0, finder=Counting()).fit(pictures[:2])
+    assert pipeline.triage(pictures).objects["right"].to_pylist() == [30] * 3
+
+
+def test_a_model_asks_for_the_finder_that_it_was_fitted_with(encoder, pictures, tmp_path):
+    RelevancePipeline(encoder, gpus=0, finder=corner).fit(pictures).save(tmp_path / "m")
+    with pytest.raises(InputError, match="finder="):
+        RelevancePipeline.load(tmp_path / "m", gpus=0).triage(pictures)
+    run = RelevancePipeline.load(tmp_path / "m", gpus=0, finder=corner).triage(pictures)
+    assert run.objects["right"].to_pylist() == [48] * 3
+
+
+@pytest.mark.parametrize("boxes", [[[0.1, 0.1, 0.5, 0.5]], [[30, 30, 10, 10]], [1, 2, 3, 4], "fox"])
+def test_boxes_in_another_form_are_refused(encoder, pictures, boxes):
+    with pytest.raises(InputError, match="in pixels"):
+        RelevancePipeline(encoder, gpus=0, finder=lambda _: boxes).fit(pictures)

@@ -1,0 +1,49 @@
+"""The detector, with its real weights."""
+
+import numpy as np
+import pytest
+import torch
+
+from relevance_gpu import RelevancePipeline
+from relevance_gpu.finders.boxes import iou
+from relevance_gpu.finders.networks import owl
+
+BUS, ELEPHANT = ("🚌", (60, 80, 220, 200)), ("🐘", (380, 260, 560, 420))
+
+
+@pytest.fixture
+def pipeline(encoder, trained, monkeypatch):
+    monkeypatch.setattr(owl, "WordBoxes", trained)
+    return RelevancePipeline(encoder, gpus=0)
+
+
+def test_boxes_and_odds_agree_with_transformers(trained, scene):
+    from transformers import OwlViTProcessor
+
+    picture, words = scene(0, (768, 768)).frame(BUS), ["bus", "wild animal", "boat"]
+    inputs = OwlViTProcessor.from_pretrained(owl.REPOSITORY)(
+        text=[[f"a photo of a {word}" for word in words]], images=picture, return_tensors="pt"
+    )
+    network = trained([words[:1], words[1:]])
+    with torch.inference_mode():
+        theirs = owl.load_detector()[0](**inputs)
+        boxes, odds = network.split(network(torch.from_numpy(np.array(picture))[None])[0])
+    (centres, sides), logits = theirs.pred_boxes[0].chunk(2, 1), theirs.logits[0]
+    close = {"atol": 2e-3, "rtol": 0}
+    torch.testing.assert_close(boxes[:, 2:], (centres + sides / 2).clamp(0, 1), **close)
+    torch.testing.assert_close(odds, torch.stack([logits[:, 0], logits[:, 1:].amax(1)]), **close)
+
+
+def test_an_example_gives_the_thing_that_its_class_is_named_for(pipeline, scene):
+    giraffe = ("🦒", (60, 60, 220, 260))
+    frame = scene(1, (640, 480)).frame(giraffe, ELEPHANT)
+    pipeline.fit([frame, frame], labels=["Giraffe", "elephant"], objects="moving")
+    taken = [item.box for item in pipeline.cropped_examples]
+    assert (iou(taken, [giraffe[1], ELEPHANT[1]]).diagonal() > 0.6).all()
+
+
+def test_a_thing_with_no_word_is_boxed_beside_one_with_a_word(pipeline, scene):
+    odd = ("🧿", (420, 280, 520, 380))
+    found = pipeline.embed([scene(2, (640, 480)).frame(BUS, odd)], objects="auto")
+    boxes = [item.box for item in found.items]
+    assert (iou([BUS[1], odd[1]], boxes).amax(1) > 0.5).all() and len(boxes) <= 3
