@@ -1,5 +1,6 @@
 """The one exception for a user's mistake, and the checks that every layer needs."""
 
+import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from importlib import import_module
@@ -8,6 +9,13 @@ from types import ModuleType
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the remedy."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only for a GPU's allocator does torch have a type; the others are told by their words."""
+    words = r"out of memory|can't allocate memory|not enough memory|_ALLOC_FAILED|bad_alloc"
+    is_torchs = isinstance(error, RuntimeError) and re.search(words, str(error))
+    return isinstance(error, MemoryError) or bool(is_torchs)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -15,18 +15,23 @@ from typing import Any, NoReturn
 from jsonargparse import ArgumentParser
 from jsonargparse.typing import restricted_number_type
 
+from relevance_gpu.data.addresses import hidden_in
 from relevance_gpu.errors import InputError
 
 
 class Parser(ArgumentParser):
-    """Reports a mistake in two lines, and keeps its help short."""
+    """Reports a mistake in two lines, keeps its help short, and never repeats a password."""
 
     def error(self, message: str, *_: Any, **__: Any) -> NoReturn:
-        cause = re.sub(r"\s+", " ", message).strip()
+        cause = re.sub(r"\s+", " ", hidden_in(message)).strip()
         cause = re.sub(r'^Parser key "([\w.]+)"', r"--\1", cause)
         cause = re.sub(r"Does not validate .* Given value: (.*)", r"\1 is not allowed here.", cause)
         print(f"error: {cause[:400]}\nSee `{self.prog} --help`.", file=sys.stderr)
         raise SystemExit(2)
+
+    def dump(self, *args: Any, **keywords: Any) -> str:
+        """What --print_config shows."""
+        return hidden_in(super().dump(*args, **keywords))
 
     def format_help(self, *args: Any, **keywords: Any) -> str:
         """The help without Python's types, and with the hyphens that the docs use."""

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import re
 import signal
 import sys
 import threading
@@ -10,7 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
-from relevance_gpu.errors import InputError, require_among
+from relevance_gpu.data.addresses import hidden_in
+from relevance_gpu.errors import InputError, is_out_of_memory, require_among
 
 # Each is a module in `commands` with a `main(args)`, imported only when it is run.
 COMMANDS = {
@@ -62,6 +64,15 @@ def _collect_garbage_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+def _out_of_memory(error: Exception) -> str:
+    if re.search("CUDA|CUBLAS|CUDNN", str(error)):
+        return "The GPU ran out of memory.\nStop other programs that use it, or add --gpus 0."
+    return (
+        "This machine ran out of memory.\nClose other programs, choose a smaller --encoder, or "
+        "give fewer pictures at once: a part of the source, a lower --fps or a larger --tile."
+    )
+
+
 def main(args: Sequence[str] | None = None) -> None:
     """Run a command. A user's mistake ends in a short message and exit status 2."""
     if args is None:  # the process is ours, and not that of a program which calls us
@@ -75,7 +86,12 @@ def main(args: Sequence[str] | None = None) -> None:
         with _ending_tidily():
             import_module(f"relevance_gpu.cli.commands.{command}").main(args[1:])
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {hidden_in(str(error))}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        print(f"error: {_out_of_memory(error)}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None

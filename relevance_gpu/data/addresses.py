@@ -5,19 +5,28 @@ from pathlib import Path
 
 _SCHEME = r"[a-z][a-z0-9+.-]+://"  # of two letters or more, since C://footage is a folder
 _ADDRESS = re.compile(rf"({_SCHEME})([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
-_IN_TEXT = re.compile(rf"{_SCHEME}\S+|\S+:\S+@\S+", re.IGNORECASE)
+_IN_TEXT = re.compile(
+    r"\b[a-z][a-z0-9+.-]+:[/\\]{1,2}"  # `Path` makes one slash of two
+    r"(?:[^\s/@]*:(?:[^@/\n]|\n )*@\S*|\S+)"  # a password may hold spaces, where YAML breaks lines
+    r"|(?<!\S)(?!\W*[a-z]:[/\\])[^\s:]+:\S+@\S+",  # no scheme, and no Windows drive either
+    re.IGNORECASE,
+)
 _HIDDEN = "..."
+
+
+def is_address(source: str) -> bool:
+    return bool(_ADDRESS.match(source))
 
 
 def is_stream(source: str) -> bool:
     """Whether `source` is an address, a camera's device or a named pipe."""
-    return bool(_ADDRESS.match(source)) or Path(source).is_char_device() or Path(source).is_fifo()
+    return is_address(source) or Path(source).is_char_device() or Path(source).is_fifo()
 
 
 def without_secrets(source: str) -> str:
     """Of an address, only the scheme, host and port: cameras take passwords in the path too."""
     if not (found := _ADDRESS.match(source)):
-        return re.sub(r".*:.*@.*", _HIDDEN, source)  # an address, but mistyped
+        return _HIDDEN if _IN_TEXT.search(source) else source  # an address, but mistyped
     scheme, authority, rest = found.groups()
     # With a later @, what looks like the host may be the start of a password that holds a slash.
     return scheme + (_HIDDEN if "@" in rest else authority.rpartition("@")[2])

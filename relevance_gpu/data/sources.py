@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
+from relevance_gpu.data.addresses import is_address, without_secrets
 from relevance_gpu.data.annotations.documents import package_in
 from relevance_gpu.data.annotations.files import list_annotated, relocated, with_boxes
 from relevance_gpu.data.annotations.placing import Entry, place
@@ -35,12 +36,17 @@ _MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | SOUND_SUFFIXES
 def locate(source: str) -> Path:
     """The file or folder that `source` names. One on disk comes before a public set's name."""
     path = Path(source).expanduser()
-    if source and path.exists():
+    if source and not is_address(source) and path.exists():
         return path
     if source in DATA_SETS:
         return public_folder(source)
+    name = without_secrets(source)
+    if is_address(source):
+        raise InputError(
+            f"{name} is an address, which only `watch` reads. Give a folder or a file."
+        )
     raise InputError(
-        f"The source {source!r} does not exist. Give a folder, a video, a CSV manifest, "
+        f"The source {name!r} does not exist. Give a folder, a video, a CSV manifest, "
         f"a file of embeddings, or one of {', '.join(DATA_SETS)}."
     )
 

@@ -33,5 +33,5 @@ def test_no_punctuation_in_a_password_gives_it_away(before, after):
 
 
 def test_other_text_is_left_alone():
-    text = "source: udp://127.0.0.1:5600\nout: runs/a:b\n"
+    text = "source: udp://127.0.0.1:5600\nout: runs/a:b\nboxes: C:\\me@home\\a.json\n"
     assert hidden_in(text) == text

@@ -3,13 +3,11 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout
-from io import StringIO
+from collections.abc import Sequence
+from contextlib import closing, redirect_stdout
 
 from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
-from relevance_gpu.data.addresses import hidden_in
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names
 
@@ -53,18 +51,4 @@ def watch(
 
 
 def main(args: Sequence[str]) -> None:
-    with _hiding_addresses():
-        command = Command("watch", watch, args)
-    command.run()
-
-
-@contextmanager
-def _hiding_addresses() -> Iterator[None]:
-    """A mistyped flag and --print_config both repeat the source, which may hold a password."""
-    out, err = StringIO(), StringIO()
-    try:
-        with redirect_stdout(out), redirect_stderr(err):
-            yield
-    finally:
-        sys.stdout.write(hidden_in(out.getvalue()))
-        sys.stderr.write(hidden_in(err.getvalue()))
+    Command("watch", watch, args).run()
