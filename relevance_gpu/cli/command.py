@@ -6,6 +6,7 @@ import re
 import warnings
 from argparse import SUPPRESS
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -119,8 +120,10 @@ class Command:
 
         keep_to_cpu_quota()
         if "trainer" in self.config or (self.config.gpus or 0) > 1:
-            return self.lightning.start()
-        return Hardware.of(device_for(self.config.gpus), self.config.precision)
+            hardware = self.lightning.start()
+        else:
+            hardware = Hardware.of(device_for(self.config.gpus), self.config.precision)
+        return replace(hardware, may_spawn=True)
 
     @property
     def writes(self) -> bool:

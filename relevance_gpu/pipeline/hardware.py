@@ -1,9 +1,12 @@
 """Where a pipeline computes, at what precision, and with which other processes."""
 
 import logging
+import multiprocessing
+import os
+import re
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +16,7 @@ from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
 from relevance_gpu.encoders import Encoder
-from relevance_gpu.errors import InputError, require_among
+from relevance_gpu.errors import InputError, is_out_of_memory, require_among
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +41,10 @@ class Hardware:
     """They share the embedding through `torch.distributed`, and all get every row."""
     by_default: bool = False
     """Whether the precision was left out, so that each network may take its own fastest."""
+    may_spawn: bool = False
+    """Whether the program is safe to start again, as a worker does where it cannot be forked."""
+    _fitting: dict[Any, int] = field(default_factory=dict, compare=False, repr=False)
+    """The largest batch to try, for each network and shape of input that ran out of memory."""
 
     @classmethod
     def of(
@@ -76,7 +83,22 @@ class Hardware:
         return {"device": self.device.type, "precision": self.precision, "batch": batch}
 
     def infer(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
-        """`network(inputs)` at this precision, without gradients."""
+        """`network(inputs)` at this precision, without gradients, in parts if memory runs out."""
+        key = id(network), inputs.shape[1:]
+        while True:
+            size = min(self._fitting.get(key, len(inputs)), len(inputs))
+            try:
+                if size == len(inputs):
+                    return self._infer(network, inputs)
+                return torch.cat([self._infer(network, part) for part in inputs.split(size)])
+            except (RuntimeError, MemoryError) as error:
+                if size <= 1 or not is_out_of_memory(error):
+                    raise
+            # Only here has the error let go of the tensors in its traceback.
+            self._fitting[key] = size // 2
+            log.warning("Out of memory on %s. Going on in batches of %d.", self.device, size // 2)
+
+    def _infer(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         if self.precision == INT8:
             from relevance_gpu.encoders.int8 import run_in_int8  # Numba takes a moment to start
 
@@ -88,6 +110,8 @@ class Hardware:
     def workers(self, chunks: int, chunk_bytes: int) -> int:
         """How many processes should decode `chunks` for this one. With 0, threads do."""
         if self.device.type != "cuda":  # a process would take a core from under the encoder
+            return 0
+        if not (self.may_spawn or _workers_are_forked()):
             return 0
         on_this_node = max(min(self.processes, torch.cuda.device_count()), 1)
         count = max(min(cpu_count() // on_this_node - 1, _MAX_WORKERS, chunks // 4), 0)
@@ -112,14 +136,35 @@ def keep_to_cpu_quota() -> None:
 
 
 def device_for(gpus: int | None) -> torch.device:
-    """The CPU for 0, and otherwise the first GPU. None takes a GPU if there is one."""
+    """The CPU for 0, and otherwise the first GPU. None takes a GPU if one works."""
     present = 0 if gpus == 0 else torch.cuda.device_count()
+    if present and (fault := _gpu_fault(present)):
+        if gpus is not None:
+            raise InputError(f"The GPU cannot be used: {fault}. Use --gpus 0 to run on the CPU.")
+        log.warning("The GPU cannot be used (%s), so this runs on the CPU.", fault)
+        present = 0
     if gpus is not None and not 0 <= gpus <= present:
         raise InputError(
             f"--gpus {gpus} was asked for, but this machine has {present} CUDA devices. "
             "Use --gpus 0 to run on the CPU."
         )
     return torch.device("cuda", 0) if present else torch.device("cpu")
+
+
+def _gpu_fault(present: int) -> str | None:
+    """torch also counts a GPU that is taken, or is too old or too new for it or for the driver."""
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % present)
+    try:
+        torch.ones(1, device=device).add(1).item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return re.split(r"\. |\n", str(error).strip())[0].rstrip(".") or type(error).__name__
+    return None
+
+
+def _workers_are_forked() -> bool:
+    """They are not on Windows and macOS, nor from Python 3.14 on."""
+    chosen = multiprocessing.get_start_method(allow_none=True)
+    return (chosen or multiprocessing.get_all_start_methods()[0]) == "fork"
 
 
 def _integers_are_fastest(device: torch.device) -> bool:
