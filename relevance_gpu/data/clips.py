@@ -67,6 +67,9 @@ class Clip:
         self._next: av.VideoFrame | None = None
 
     def close(self) -> None:
+        # Stop the decoder's threads first. PyAV holds Python's lock while it waits for them, and
+        # they need that lock once a library, such as an older torchvision, has turned on its log.
+        self._stream.codec_context.flush_buffers()
         self._container.close()
 
     def duration(self) -> float:
@@ -136,7 +139,7 @@ class Clip:
         with _opened(self._address) as container, suppress(av.FFmpegError):  # it may be cut short
             for packet in container.demux(video=0):
                 if decode:
-                    spans += [(frame.pts, frame.duration) for frame in packet.decode()]
+                    spans += [(frame.pts, frame.duration or 0) for frame in packet.decode()]
                 elif packet.size and not packet.is_discard:
                     spans.append((packet.pts, packet.duration or 0))
         return spans
@@ -150,7 +153,7 @@ class Clip:
                 shown = self._seek(seconds)
             while self._next is not None and self._time(self._next) <= seconds + ROUNDING:
                 shown, self._next = self._next, next(self._frames, None)
-            end = self._time(shown) + max(shown.duration * self._tick, 2 / (self.fps or 2))
+            end = self._time(shown) + max((shown.duration or 0) * self._tick, 2 / (self.fps or 2))
             if self._next is None and seconds > end:
                 raise InputError(f"The video is cut short at {self._time(shown):.1f} s.")
             self._shown = shown
@@ -208,7 +211,7 @@ def _opened(address: str, kind: str | None = None) -> av.container.InputContaine
     # A playlist under a video's name must not make FFmpeg fetch what it lists.
     options = {"protocol_whitelist": "file,subfile" if address.startswith("subfile,") else "file"}
     with _readable():
-        return av.open(address, "r", kind, options=options, metadata_errors="replace")
+        return av.open(address, "r", kind, container_options=options, metadata_errors="replace")
 
 
 def as_displayed(frame: av.VideoFrame) -> Image.Image:

@@ -115,7 +115,7 @@ class Stream:
         """The frames of one connection. It returns only when closed, or at a recording's end."""
         options = {"rtsp_flags": "prefer_tcp", "analyzeduration": "2000000"}
         with av.open(
-            self.address, options=options, timeout=_SILENCE, metadata_errors="replace"
+            self.address, container_options=options, timeout=_SILENCE, metadata_errors="replace"
         ) as container:
             if not container.streams.video:
                 raise OSError("it holds no video")
@@ -128,12 +128,13 @@ class Stream:
 
     def _sampled(self, container: av.container.InputContainer) -> Iterator[Arrival]:
         seconds, slot, before = 0.0, None, time.monotonic()
+        tick = container.streams.video[0].time_base  # the last frames before a drop have none
         for frame in self._decoded(container):
             now = time.monotonic()
-            if frame.time is None or container.format.name in _UNTIMED:
+            if frame.pts is None or not tick or container.format.name in _UNTIMED:
                 seconds += max(now - before, 1 / 25)
             else:
-                seconds = frame.time
+                seconds = float(frame.pts * tick)
             before = now
             if slot != (slot := math.floor((seconds + ROUNDING) * self.fps)):
                 yield Arrival(frame, seconds, time.time())
