@@ -153,7 +153,7 @@ def test_a_line_that_would_be_misread_is_refused(files, line, message):
         (
             ["images/a.png"],
             "annotations/a.txt",
-            "24,16,48,16,1,4,0,0,\r\n1,1,9,9,0,0,0,0\r\n0,32,48,32,1,1,0,2\r\n",
+            "2.4e1,16,48,16,1,4,0,0,\r\n1,1,9,9,0,0,0,0\r\n0,32,48,32,1,1,0,2\r\n",
             ("car", "pedestrian"),
         ),
         (
@@ -225,7 +225,7 @@ def test_speciesnet(files, prediction, expected, caplog):
 TABLES = ("deployments", "media", "observations")
 PACKAGE = {
     "datapackage.json": {"resources": [{"name": name, "path": f"{name}.csv"} for name in TABLES]},
-    "deployments.csv": "deploymentID,latitude,longitude\nnorth,46.5,6.1\nsouth,NA,NA\n",
+    "deployments.csv": 'deploymentID,latitude,longitude\nnorth,"46,5",6.1\nsouth,NA,NA\n',
     "media.csv": """mediaID,deploymentID,timestamp,filePath,fileName
 1,north,2025-05-14T06:00:00+02:00,media/1.png,
 2,north,2025-05-14T06:00:01+02:00,media/2.png,
@@ -256,6 +256,12 @@ def test_camtrap_dp(files):
         ("south", "e2", None),
     ]
     assert (batch[1].id, batch[1].time) == ("media/2.png", "2025-05-14T06:00:01+02:00")
+
+
+def test_a_misspelt_deployment_is_named(files):
+    media = {"media.csv": PACKAGE["media.csv"].replace("2,north", "2,North")}
+    with pytest.raises(InputError, match=r"media\.csv, line 3: .*Did you mean 'north'"):
+        objects(files(["media/1.png"], PACKAGE | media))
 
 
 def test_another_kind_of_data_package_is_a_plain_folder(files):

@@ -17,9 +17,10 @@ _VISDRONE = (
 _UAVDT = ("car", "truck", "bus")
 _UAVDT_ENDING = "_gt_whole"
 
-_NUMBER = rb"[-+]?\d+(?:\.\d*)?"
-_VISDRONE_LINE = re.compile(rb"\W*(?:%b[ \t]*,[ \t]*){7}%b[ \t,]*(?:[\r\n]|$)" % (_NUMBER, _NUMBER))
-_SEQUENCE_LINE = re.compile(rb"\W*(?:%b[ \t]*,[ \t]*){8}%b" % (_NUMBER, _NUMBER))
+_NUMBER = rb"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+_CELL = _NUMBER + rb'[ \t"]*[,;][ \t"]*'
+_VISDRONE_LINE = re.compile(rb'\W*(?:%b){7}%b[ \t",;]*(?:[\r\n]|$)' % (_CELL, _NUMBER))
+_SEQUENCE_LINE = re.compile(rb"\W*(?:%b){8}%b" % (_CELL, _NUMBER))
 _DOTA_LINE = re.compile(rb"\W*(?:imagesource:|gsd:|(?:%b[ \t,]+){8}[^-+.,\d\s])" % _NUMBER)
 
 
@@ -62,7 +63,7 @@ def _head(path: Path) -> bytes:
 
 def _lines(path: Path) -> Iterator[tuple[str, list[str]]]:
     for index, line in enumerate(read_lines(path), 1):
-        if cells := line.replace(",", " ").split():
+        if cells := re.sub('[,;"]', " ", line).split():
             yield f"{path}, line {index}", cells
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from relevance_gpu.data.annotations import marks
-from relevance_gpu.data.annotations.marks import Annotated, Mark, entry, number
+from relevance_gpu.data.annotations.marks import Annotated, Mark, entry
 from relevance_gpu.data.columns import BLANKS, column
 from relevance_gpu.data.exif import iso_time
 from relevance_gpu.data.records import as_label
 from relevance_gpu.data.text import read_lines
-from relevance_gpu.errors import InputError
+from relevance_gpu.errors import InputError, require_among
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ def is_package(document: Any) -> bool:
 def read_package(document: dict[str, Any], path: Path) -> list[Annotated]:
     """Each media file, with its own observations or else those of its event."""
     tables = {name: list(_rows(name, _resources(document).get(name), path)) for name in _NEEDED}
+    _check_deployments(tables)
     media = _media(tables["media"], tables["deployments"], path.parent)
     events, classified = _Events(tables["media"], media), set()
     for where, row in sorted(tables["observations"], key=lambda pair: _is_of_event(pair[1])):
@@ -93,13 +94,23 @@ def _rows(name: str, files: Any, descriptor: Path) -> Iterator[tuple[str, Row]]:
             raise InputError(f"{where}: {error}. Look for a stray quote or comma.") from error
 
 
+def _check_deployments(tables: dict[str, list[tuple[str, Row]]]) -> None:
+    """A misspelt deployment would lose its position and its events."""
+    known = {row["deploymentid"] for _, row in tables["deployments"] or tables["media"]}
+    for where, row in tables["media"] + tables["observations"]:
+        with entry(where):
+            require_among([row["deploymentid"]], known, "deploymentID")
+
+
 def _media(
     rows: list[tuple[str, Row]], deployments: list[tuple[str, Row]], folder: Path
 ) -> dict[str, Annotated]:
     places = {}
     for where, row in deployments:
         with entry(where):
-            places[row["deploymentid"]] = marks.stated_place(row["latitude"], row["longitude"])
+            places[row["deploymentid"]] = marks.stated_place(
+                *_numbers(row, "latitude", "longitude")
+            )
     uses, media, remote = Counter(row["filename"] for _, row in rows), {}, 0
     for where, row in rows:
         with entry(where):
@@ -160,8 +171,13 @@ def _marks(observation: Row, boxed: bool) -> list[Mark]:
         return []
     if not (boxed and observation["bboxwidth"] and observation["bboxheight"]):  # or only a point
         return [Mark(label)] if label else []
-    box = marks.from_corner(*(number(observation[column(side)], side) for side in _SIDES))
+    box = marks.from_corner(*marks.four_numbers(_numbers(observation, *_SIDES), "the box"))
     return [Mark(label, marks.fractional(box, "the box"), True)]
+
+
+def _numbers(row: Row, *names: str) -> list[str]:
+    """None of these can reach a thousand, so a comma is a spreadsheet's decimal sign."""
+    return [row[column(name)].replace(",", ".") for name in names]
 
 
 def _time(row: Row, name: str) -> str | None:
