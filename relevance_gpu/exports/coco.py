@@ -72,7 +72,7 @@ def _images(findings: Findings, folder: Path | None, options: Options) -> list[_
 
     if folder is not None:
         folder.mkdir(exist_ok=True)
-    images = pictures.with_each(findings, records, measure)
+    images = pictures.with_each(findings, records, measure, by_name=folder is None)
     pictures.require_any(images, records)
     return list(images.values())
 

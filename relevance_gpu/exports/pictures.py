@@ -52,18 +52,26 @@ def require_pictures(records: Sequence[Record]) -> None:
 
 
 def with_each(
-    findings: Findings, records: Sequence[Record], use: Callable[[Record, Picture], T]
+    findings: Findings,
+    records: Sequence[Record],
+    use: Callable[[Record, Picture], T],
+    by_name: bool = False,
 ) -> dict[str, T]:
     """By id, what `use` makes of each picture that can still be read. Each file is opened once.
 
-    Where the original is gone, a copy that the run has kept serves if it has the full size.
+    Where the original is gone, a copy that the run has kept serves if it has the full size. An
+    export that refers to its pictures `by_name` only measures them, so any copy serves. But it must
+    not name a file that now holds another picture.
     """
     made, located = {}, []
     for record in records:
         try:
             located.append(replace(record, item=findings.pictures.original(record.item)))
         except InputError:
-            if (kept := findings.pictures.kept(record.item)) and kept.is_full_size:
+            kept = findings.pictures.kept(record.item)
+            if kept and (
+                not findings.pictures.is_replaced(record.item) if by_name else kept.is_full_size
+            ):
                 made[record.item.id] = use(record, kept)
     located.sort(key=lambda record: (record.item.path or "", record.item.seconds or 0))
     for _, of_one_file in groupby(located, lambda record: record.item.path):
@@ -145,17 +153,21 @@ def inside(record: Record, size: Size) -> list[tuple[Find, Box]]:
 def fractions(findings: Findings, records: Sequence[Record]) -> dict[str, list[Box]]:
     """By id, each find's left, top, width and height as fractions of its picture.
 
-    A picture is missing if it has to be measured and can no longer be read.
+    A picture is missing if it has to be measured and cannot be, or if another has its name.
     """
 
     def measure(record: Record, picture: Picture) -> list[Box]:
         return [_as_fractions(box, picture.size) for _, box in inside(record, picture.size)]
 
     boxed = [record for record in records if any(find.box for find in record.finds)]
-    whole = {r.item.id: [(0.0, 0.0, 1.0, 1.0)] * len(r.finds) for r in records}
-    for record in boxed:
-        del whole[record.item.id]
-    return whole | with_each(findings, boxed, measure)
+    whole = {
+        record.item.id: [(0.0, 0.0, 1.0, 1.0)] * len(record.finds)
+        for record in records
+        if not (
+            any(find.box for find in record.finds) or findings.pictures.is_replaced(record.item)
+        )
+    }
+    return whole | with_each(findings, boxed, measure, by_name=True)
 
 
 def _as_fractions(box: Box, size: Size) -> Box:

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from relevance_gpu.exports.finds import Find, Findings
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import mirrored, new_folder, summary
+from relevance_gpu.exports.pictures import require_any
 
 _SPACES = {
     "xmlns:x": "adobe:ns:meta/",
@@ -22,7 +23,9 @@ _NOT_IN_A_KEYWORD = re.compile(r"[|/\x00-\x1f]")
 def write_xmp(findings: Findings, out: Path, options: Options) -> str:
     """digiKam looks for `IMG.JPG.xmp`, and Adobe's programs for `IMG.xmp`, so both are written."""
     files: dict[str, list[Find]] = defaultdict(list)
-    for record in findings.found:
+    records = [r for r in findings.found if not findings.pictures.is_replaced(r.item)]
+    require_any(dict.fromkeys(record.item.id for record in records), findings.found)
+    for record in records:
         files[record.file] += record.finds
     sidecars: dict[Path, list[Find]] = defaultdict(list)
     for file, path in mirrored(files).items():
@@ -32,7 +35,7 @@ def write_xmp(findings: Findings, out: Path, options: Options) -> str:
         for path, finds in sidecars.items():
             (scratch / path).parent.mkdir(parents=True, exist_ok=True)
             _packet(finds).write(scratch / path, "utf-8", xml_declaration=True)
-    return summary(findings.found, out)
+    return summary(records, out, len(findings.found) - len(records))
 
 
 def _packet(finds: list[Find]) -> ElementTree.ElementTree:

@@ -58,6 +58,14 @@ class Pictures:
                     return replace(item, path=str(place))
         raise InputError(f"The file of {item.id} is gone, or now holds another picture.")
 
+    def is_replaced(self, item: Item) -> bool:
+        """Whether the path of `item` now leads to another picture, and its own is gone."""
+        try:
+            self.original(item)
+        except InputError:
+            return item.path is not None and Path(item.path).is_file()
+        return False
+
     @contextmanager
     def open(self, item: Item) -> Iterator[Picture]:
         """The original, or else what the run has kept of it."""

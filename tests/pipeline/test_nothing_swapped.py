@@ -120,6 +120,17 @@ def test_the_next_card_at_the_same_path_is_never_shown_or_exported():
         export_run("run", "yolo", "none")
 
 
+@pytest.mark.parametrize("format", ["coco", "megadetector", "xmp"])
+def test_no_export_puts_the_old_labels_on_the_name_of_a_new_picture(format):
+    command(f"{TRIAGE} run")
+    shutil.move("card", "unplugged")
+    assert "Left out" not in export_run("run", format, "gone.json")
+    shutil.move("unplugged", "card")
+    swap_card()
+    with pytest.raises(InputError, match="other pictures have their names"):
+        export_run("run", format, "swapped.json")
+
+
 @pytest.mark.parametrize(
     ("line", "name"),
     [
