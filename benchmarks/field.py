@@ -1,6 +1,6 @@
-"""Real footage, with objects, beside whole frames and a plain cosine search.
+"""Real footage: the ranking, the alerts and their boxes, beside whole frames and a cosine search.
 
-    python benchmarks/field.py SET... [--encoder dinov2-small] [--every 3] [--tasks]
+    python benchmarks/field.py SET... [--every 3] [--tasks] [--whole] [--unboxed]
     python benchmarks/field.py SET... --cost
 
 A SET is a folder with `images/`, `truth.csv` (path, label, left, top, right, bottom; the box may be
@@ -52,7 +52,8 @@ class Task:
         return float(iou([row[side] for side in SIDES], boxes).max())
 
     def measures(self, rows: list[dict[str, Any]]) -> dict[str, float]:
-        """Of the pictures that do not hold the known class."""
+        """Of the pictures without the known class. `stray` is of those that hold nothing else."""
+        alone = [row for row in rows if {*dict(self.truth[row["id"]])} == {self.known}]
         rows = [row for row in rows if not self.holds(row["id"], [self.known])]
         kin = np.array([self.holds(row["id"], self.group) for row in rows])
         measures = {"AP": average_precision_score(kin, [row["relevance"] for row in rows])}
@@ -62,6 +63,8 @@ class Task:
             finds = [row for row, hit in zip(rows, flagged & kin, strict=True) if hit]
             if finds and finds[0]["left"] is not None and self.truth[finds[0]["id"]][0][1]:
                 measures["box"] = np.mean([self.overlap(row) >= 0.3 for row in finds])
+            if alone:
+                measures["stray"] = np.mean([row["bucket"] == "OOD_R" for row in alone])
         return measures
 
 
@@ -83,7 +86,7 @@ def tasks(folder: Path, truth: Truth, repeats: int) -> Iterator[Task]:
                 yield Task(truth, known, group, examples.tolist())
 
 
-def fit(pipeline: RelevancePipeline, task: Task, **options: Any) -> None:
+def fit(pipeline: RelevancePipeline, task: Task, boxed: bool = True, **options: Any) -> None:
     """On the examples' boxes if the set has them, and otherwise on their pictures."""
     with tempfile.TemporaryDirectory() as folder:
         manifest = Path(folder) / "examples.csv"
@@ -92,7 +95,9 @@ def fit(pipeline: RelevancePipeline, task: Task, **options: Any) -> None:
             writer.writerow(["path", "label", *SIDES])
             for path in task.examples:
                 boxes = [box for label, box in task.truth[path] if label == task.known]
-                writer.writerows([path, task.known, *(box or [""] * 4)] for box in boxes)
+                writer.writerows(
+                    [path, task.known, *(box or [""] * 4)] for box in (boxes if boxed else [None])
+                )
         pipeline.fit(manifest, **options)
 
 
@@ -107,7 +112,7 @@ def triaged(pipeline: RelevancePipeline, task: Task, rows: Objects) -> dict[str,
 
 def searched(task: Task, whole: Objects) -> dict[str, float]:
     """Cosine to the mean of the examples' pictures, with the batch's mean taken from both."""
-    others, points = _others(whole, task), normalize(whole.embeddings)
+    others, points = _others(whole, task), normalize(whole.looks)
     points = normalize(points - points[others].mean(0))
     query = points[[item.id in task.examples for item in whole.items]].mean(0)
     scores = (points @ query).tolist()
@@ -125,12 +130,10 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
     results = defaultdict(lambda: defaultdict(list))
     for task in tasks(folder, truth, args.repeats):
         found = {"cosine search": searched(task, whole)}
-        pipeline.fit(task.examples, objects="off")
-        found |= {f"whole frames{k}": v for k, v in triaged(pipeline, task, whole).items()}
-        if truth[task.examples[0]][0][1]:
-            fit(pipeline, task, objects="off")
-            found |= {f"crops to frames{k}": v for k, v in triaged(pipeline, task, whole).items()}
-        pipeline.fit(task.examples, objects="moving") if args.unboxed else fit(pipeline, task)
+        if args.whole:
+            fit(pipeline, task, boxed=False, objects="off")
+            found |= {f"whole frames{k}": v for k, v in triaged(pipeline, task, whole).items()}
+        fit(pipeline, task, boxed=not args.unboxed)
         found |= {f"objects{k}": v for k, v in triaged(pipeline, task, objects).items()}
         for method, measures in found.items():
             for name, value in measures.items():
@@ -140,13 +143,13 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
 
     count = len(results["objects"]["AP"])
     boxes = sum(item.box is not None for item in objects.items)
-    print(f"{folder.name}: {len(truth)} pictures, {boxes} objects, {count} tasks, {args.encoder}")
+    print(f"{folder.name}: {len(truth)} pictures, {boxes} objects, {count} tasks")
     for method, measures in results.items():
         print(f"  {method:29}{_line({k: np.mean(v) for k, v in measures.items()})}")
     if hits := _covered(truth, objects):
         print(f"  a box is on {np.mean(hits):.0%} of the classes in each picture")
     if empty := [path for path, things in truth.items() if "empty" in dict(things)]:
-        called = {item.id for item in objects.items if item.empty}
+        called = {item.id for item in objects.items if item.empty and not item.note}
         right, wrong = len(called & set(empty)), len(called - set(empty))
         print(f"  called empty: {right} of {len(empty)} empty frames, and {wrong} others")
 
@@ -189,7 +192,8 @@ def cost(folder: Path, args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", type=Path, nargs="+")
-    parser.add_argument("--encoder", default="dinov2-small")
+    parser.add_argument("--encoder", help="left out: the default")
+    parser.add_argument("--whole", action="store_true", help="also score whole frames")
     parser.add_argument("--precision", help="left out: the fastest that the device has")
     parser.add_argument("--unboxed", action="store_true", help="guess the examples' boxes")
     parser.add_argument("--every", type=int, default=1, help="take every so many pictures")

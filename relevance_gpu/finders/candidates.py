@@ -11,9 +11,11 @@ from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Item
 from relevance_gpu.finders import words
 from relevance_gpu.finders.base import Frames
+from relevance_gpu.finders.boxes import areas
 from relevance_gpu.finders.networks import owl, salience
 
 _LEAST_SIDE = 2  # pixels
+_FRAME = 0.7  # only a visitor fills more of a picture; any other such box is round the view itself
 _STAMPED = 0.1  # the chance from which a box is on a stamp, unless a thing's word fits it better
 
 
@@ -50,6 +52,7 @@ class Detectors:
     def _read(self, row: Tensor, window: Item, frames: Frames) -> Candidates:
         shares, odds = self._words.split(row)
         visitor, other, anything, stamp = odds.sigmoid()
+        other, anything = (chance * (areas(shares) < _FRAME) for chance in (other, anything))
         corners = torch.tensor(clipped(window.box, frames.size(window))).view(2, 2)
         boxes = (shares * (corners[1] - corners[0]).repeat(2) + corners[0].repeat(2)).round()
         found = Candidates(boxes, shares, visitor, visitor.maximum(other), anything)

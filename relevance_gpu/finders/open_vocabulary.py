@@ -1,4 +1,4 @@
-"""Ground and oblique views: an object is what the detector has a word for, or what stands out."""
+"""Ground and oblique views: an object is what the detector has a word for, or takes for one."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,13 @@ from relevance_gpu.finders.base import Finder, Found, Frames
 from relevance_gpu.finders.boxes import as_boxes, distinct, share_a_thing, wholes
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.networks import owl
-from relevance_gpu.finders.networks.salience import Glance
-from relevance_gpu.finders.overhead import Overhead, standing_out
+from relevance_gpu.finders.overhead import Overhead
 
 SURE = 0.2
 """The chance from which the detector has recognised a thing, and so understands the view."""
 
 _NAMED, _MOST_NAMED, _SAME_THING = 0.1, 12, 0.5
-_WORDLESS, _MOST_WORDLESS = -2.0, 2  # the strength that a thing needs if no word fits it
+_WORDLESS, _MOST_WORDLESS = 0.045, 2  # the chance of being an object, for a thing that no word fits
 _NEAR = 1 / 16  # of the picture's side; if nothing recognised is as large, the view is from afar
 
 
@@ -28,21 +27,15 @@ class OpenVocabulary(Finder):
 
     def find(self, frames: Frames) -> list[Found]:
         seen = self.detectors.candidates(frames, frames.items)
-        near = [each is not None and understood(each) for each in seen]
-        ground, above = (
-            [item for item, is_near in zip(frames.items, near, strict=True) if is_near == wanted]
-            for wanted in (True, False)
+        afar = {row: each for row, each in enumerate(seen) if not (each and understood(each))}
+        above = frames.only([frames.items[row] for row in afar])
+        found = dict(
+            zip(afar, Overhead(self.detectors).among(above, [*afar.values()]), strict=True)
         )
-        glances = iter(self.detectors.glances(frames, ground))
-        afar = [each for each, is_near in zip(seen, near, strict=True) if not is_near]
-        from_above = iter(Overhead(self.detectors).among(frames.only(above), afar))
-        how = f"searched by {owl.REPOSITORY}"
-        return [
-            Found(how, as_boxes(_things(each, next(glances))))
-            if each and is_near
-            else next(from_above)
-            for each, is_near in zip(seen, near, strict=True)
-        ]
+        for row, each in enumerate(seen):
+            if each and row not in afar:
+                found[row] = Found(f"searched by {owl.REPOSITORY}", as_boxes(things_among(each)))
+        return [found[row] for row in range(len(seen))]
 
 
 def understood(seen: Candidates) -> bool:
@@ -57,10 +50,10 @@ def likely(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
     return boxes[rows[wholes(boxes[rows], chances[rows])]][:_MOST_NAMED]
 
 
-def _things(seen: Candidates, glance: Glance | None) -> Tensor:
+def things_among(seen: Candidates) -> Tensor:
+    """The boxes of the things that have a word, and then of a few that have none."""
     named = likely(seen.boxes, seen.named)
-    if glance is None:
-        return named
-    boxes, strengths = standing_out(seen, glance)
-    apart = ~share_a_thing(boxes, named).any(1)
-    return torch.cat([named, boxes[apart & (strengths >= _WORDLESS)][:_MOST_WORDLESS]])
+    wordless = likely(
+        seen.boxes, seen.anything * ~share_a_thing(seen.boxes, named).any(1), _WORDLESS
+    )
+    return torch.cat([named, wordless[:_MOST_WORDLESS]])
