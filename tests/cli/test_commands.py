@@ -108,13 +108,13 @@ def test_fit_then_triage_is_the_python_interface(world, write, tmp_path):
     np.testing.assert_allclose([float(r["relevance"]) for r in rows], expected.relevance, atol=1e-6)
 
 
-def test_fitting_over_an_answered_model_keeps_a_copy(source, data, tmp_path):
+def test_fitting_over_an_answered_model_keeps_the_answers_and_a_copy(source, data, tmp_path):
     model = tmp_path / "model"
     for _ in range(2):
         main(["fit", "--source", source, "--out", str(model)])
     RelevanceDetector.load(model).add_feedback(data[0][:1], [False]).save(model)
     main(["fit", "--source", source, "--out", str(model)])
-    assert [RelevanceDetector.load(p).additions for p in sorted(tmp_path.glob("model*"))] == [0, 1]
+    assert [RelevanceDetector.load(p).additions for p in sorted(tmp_path.glob("model*"))] == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -139,12 +139,12 @@ def test_a_mistake_is_two_lines_and_harms_nothing(args, message, source, tmp_pat
     out = tmp_path / "out"
     earlier = out if args.startswith("fit") else out / "metrics.json"
     earlier.parent.mkdir(exist_ok=True)
-    earlier.write_text("earlier")
+    earlier.write_text(own := '"auroc" and "scorers", or a relevance-gpu model')
     with pytest.raises(SystemExit) as stopped:
         main([*args.format(source=source).split(), "--out", str(out)])
     error = capsys.readouterr().err
     assert stopped.value.code == 2 and message in error and len(error.splitlines()) <= 2
-    assert earlier.read_text() == "earlier"
+    assert earlier.read_text() == own
 
 
 def test_print_config_shows_a_packaged_config(capsys, monkeypatch, tmp_path):

@@ -82,7 +82,7 @@ def test_mistakes_get_one_line(site, tmp_path, capsys):
     assert "--port" in refusal(site.run, "--port", 70_000)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in refusal(site.run, "--port", taken.getsockname()[1])
-    (site.run / "results.csv").write_text("id;alert\n1;true\n")
-    assert "edited" in refusal(site.run, "--export", tmp_path / "out")
+    (site.run / "decision.arrow").write_text("cut short")
+    assert "damaged" in refusal(site.run, "--export", tmp_path / "out")
     site.triage(replace(site.batch, items=[Item(item.id) for item in site.batch.items]))
     assert "no files" in refusal(site.run, "--export", tmp_path / "out")
