@@ -20,7 +20,11 @@ class ByColour(torch.nn.Module):
         darkest = -max_pool2d(-pixels.mean(1, keepdim=True), PATCH)
         looks = torch.cat([3 * (means - means.mean(1, keepdim=True)), darkest], 1).flatten(2).mT
         looks = looks - looks.median(1, keepdim=True).values
-        waves, phases = torch.randn(5, 384, generator=torch.Generator().manual_seed(0)).split(4)
+        waves, phases = (
+            torch.randn(5, 384, generator=torch.Generator().manual_seed(0))
+            .to(inputs.device)
+            .split(4)
+        )
         tokens = ((looks[..., None].tanh() * waves).sum(2) + 3 * phases).sin()
         attention = 0.1 + looks.square().sum(2)
         attention = attention / attention.mean(1, keepdim=True)
@@ -39,7 +43,9 @@ class Blobs(Encoder):
         self.lists, self.dimension = lists, self.MOST * (4 + len(lists))
 
     def forward(self, inputs):
-        return torch.stack([self._table(picture.float().numpy()).flatten() for picture in inputs])
+        return torch.stack(
+            [self._table(picture).flatten() for picture in inputs.float().cpu().numpy()]
+        ).to(inputs.device)
 
     def _table(self, pixels):
         odd = np.linalg.norm(pixels - np.median(pixels, (0, 1)), axis=2) > 90

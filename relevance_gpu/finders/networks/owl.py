@@ -72,7 +72,10 @@ def load_detector() -> tuple[Any, Any]:
 
     def load() -> tuple[Any, Any]:
         network = OwlViTForObjectDetection.from_pretrained(REPOSITORY, dtype="float32")
-        return network.eval().requires_grad_(False), AutoTokenizer.from_pretrained(REPOSITORY)
+        tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
+        if len(tokenizer) < network.config.text_config.vocab_size:  # as after a broken download
+            raise FileNotFoundError("its vocabulary is missing")
+        return network.eval().requires_grad_(False), tokenizer
 
     try:
         with quiet(), torch.random.fork_rng([]):

@@ -26,7 +26,8 @@ def sinkhorn_backend(device: torch.device | str, backend: str = "auto") -> str:
     """Return the name of the back end that computes Wasserstein distances on `device`."""
     require_among([backend], BACKENDS, "Sinkhorn back end")
     kind = torch.device(device).type
-    native = "numba" if kind == "cpu" else "triton" if find_spec("triton") else "torch"
+    has_triton = kind == "cuda" and find_spec("triton")
+    native = "numba" if kind == "cpu" else "triton" if has_triton else "torch"
     if backend in ("numba", "triton") and backend != native:
         raise InputError(f"The {backend} back end cannot run on {kind} here. Use {native!r}.")
     chosen = native if backend == "auto" else backend
