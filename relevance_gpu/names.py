@@ -14,3 +14,9 @@ def names(value: Names | None) -> list[str] | None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def in_a_sentence(parts: list[str], most: int = 8) -> str:
+    """`a, b and c`, or the first few of many."""
+    shown = parts if len(parts) <= most else [*parts[: most - 1], f"{len(parts) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

@@ -7,15 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import torch
+
 from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
+from relevance_gpu.encoders import NAMER
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.candidates import Detectors
 from relevance_gpu.finders.events import find_events
 from relevance_gpu.finders.examples import CROWDED
-from relevance_gpu.names import Names
+from relevance_gpu.names import Names, in_a_sentence
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pages.report import write_report_of
 from relevance_gpu.pipeline.answered import with_answered
@@ -26,13 +29,23 @@ from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.finding import Finding, objects_of
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.live.watch import Alerts, Watch
+from relevance_gpu.pipeline.meaning import new_vocabulary, text_encoder
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.naming import likely_names
-from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
+from relevance_gpu.pipeline.naming import (
+    Checklist,
+    likely_names,
+    narrowed,
+    read_checklist,
+    with_names,
+)
+from relevance_gpu.pipeline.options import NO_NAMER, ModelOptions, SourceOptions
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
+from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.run import StoredRun
+from relevance_gpu.vocabulary.phrases import Words
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +57,9 @@ class RelevancePipeline:
     PIL images or arrays.
 
     Args:
-        encoder: clip (the default), dinov2-small, another model's name, or a local folder.
+        encoder: dinov2-small (the default), clip, another model's name, or a local folder.
+        namer: The model that names things, or off. Left out: clip beside the default encoder,
+            and otherwise the encoder itself if it reads text.
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
         preset: The detector's settings: default, thesis or thesis-full.
         detector: Single settings that override the preset's.
@@ -59,6 +74,7 @@ class RelevancePipeline:
         self,
         encoder: str | os.PathLike | None = None,
         *,
+        namer: str | os.PathLike | None = None,
         image_size: int | None = None,
         preset: str = "default",
         detector: dict[str, Any] | None = None,
@@ -69,12 +85,13 @@ class RelevancePipeline:
         **options: Any,
     ) -> None:
         name = None if encoder is None else os.fspath(encoder)
-        self.settings, self.seed = ModelOptions(name, image_size, preset, detector), seed
+        namer = os.fspath(namer) if isinstance(namer, os.PathLike) else namer
+        self.settings, self.seed = ModelOptions(name, image_size, preset, detector, namer), seed
         self.options = SourceOptions().updated(options)
         hardware = Hardware.of(device_for(gpus), precision)
         if gpus is not None and gpus > 1:
             raise InputError("One pipeline uses one GPU. For more, use RelevanceModule with DDP.")
-        self.embedder = Embedder(name, image_size, hardware, seed)
+        self.embedder = Embedder(name, image_size, hardware, seed, self.settings.namer)
         if not (finder is None or callable(finder) or hasattr(finder, "find")) or isinstance(
             finder, str
         ):
@@ -129,7 +146,7 @@ class RelevancePipeline:
         Args:
             source: Examples, in a folder for each class. A flat folder or list is one class.
             relevant: The classes that matter. Left out: all of them.
-            prompts: What matters, in words. It needs an encoder that reads text.
+            prompts: What matters, in words. It sets how wide the classes' kin is.
             labels: The class of each example, if `source` is a list.
             background: Unlabelled imagery of the usual kind. It may hold some relevant pictures.
             negatives: Pictures from the same place that are known to be irrelevant.
@@ -141,49 +158,64 @@ class RelevancePipeline:
             raise InputError("Give examples with --source, or describe what matters with --prompt.")
         matter, reading = class_names(relevant), self.options.updated(options)
 
-        parts: dict[str, Objects] = {}
-        encoder: EncoderSettings = None  # the first part that names one binds the others
-        way = self._finding("off" if reading.tile else "auto").way_for(reading.objects)
-        words = {"prompts": phrases, "negative_prompts": unwanted}
-        texts = {name: self.embedder.embed_text(said) for name, said in words.items() if said}
-        for text in texts.values():
-            encoder = text.encoder
+        examples = None
         if source is not None:
             examples = self.open(source, reading, labelled=True, labels=labels)
             examples.require_classes(matter or [])
+        words = self._new_words(examples, phrases, unwanted)
+        vocabulary = words and words.vocabulary
+
+        parts: dict[str, Objects] = {}
+        encoder: EncoderSettings = None  # the first part that names one binds the others
+        way = self._finding("off" if reading.tile else "auto").way_for(reading.objects)
+        said = {"prompts": phrases, "negative_prompts": unwanted} if words is None else {}
+        default = None if self.settings.encoder else {"name": NAMER}
+        texts = {name: self.embedder.embed_text(p, default) for name, p in said.items() if p}
+        for text in texts.values():
+            encoder = text.encoder
+        if examples is not None:
             searches = Searches()
-            finding = self._finding(way, examples=True)
+            finding = self._finding(way, examples=True, words=vocabulary)
             parts["embeddings"] = objects_of(self.embedder, examples, encoder, finding, searches)
             way = _way_after(finding.way_for(reading.objects), examples, searches)
             reading = replace(reading, objects=None)
             encoder = encoder or parts["embeddings"].encoder
         known = parts.get("embeddings")
-        detector = self._new_detector(known.views if known else 1)
+        # With words alone, each thing is cut out and judged by itself.
+        views = known.views if known else 1 + (words is not None and way != "off")
+        detector = self._new_detector(views)
         views = detector.settings.views
         for name, given in (("background", background), ("negatives", negatives)):
             if given is not None:
                 usual = self._open_beside(given, reading, encoder)
-                found = objects_of(
-                    self.embedder, usual, encoder, self._finding(way, cropped=views > 1)
-                )
-                parts[name] = _foreground(found, usual)
+                finding = self._finding(way, cropped=views > 1, words=vocabulary)
+                parts[name] = _foreground(objects_of(self.embedder, usual, encoder, finding), usual)
                 encoder = encoder or parts[name].encoder
 
-        rows = {name: part.with_setting(views > 1).embeddings for name, part in parts.items()}
+        rows = {name: part.with_setting(views > 1).rows for name, part in parts.items()}
         rows |= {name: text.embeddings for name, text in texts.items()}
+        if vocabulary and not known:
+            looks = self.embedder.encoder_for(encoder)
+            encoder, width = looks.settings, views * looks.dimension + vocabulary.width
+            rows["embeddings"] = torch.empty(0, width, device=self.embedder.hardware.device)
         detector.fit(
             labels=[item.label for item in known.items] if known else None,
             relevant=matter,
+            words=words,
             **{"embeddings": None} | rows,
         )
         shown = choose_examples(known) if known else []
         detector.info = ModelInfo(encoder, way, shown)
-        self.cropped_examples = known.items if known and not examples.embedded and views > 1 else []
+        self.cropped_examples = (
+            known.items if known and examples and not examples.embedded and views > 1 else []
+        )
         self.model = ModelFiles(detector)
         log.info("Detector: %s.", detector.describe())
         counts = len(detector.known), len(detector.classes)
         wanted = ", ".join([*detector.relevant, *map(repr, phrases)])
         log.info("Known images: %d. Classes: %d. Relevant: %s.", *counts, wanted)
+        if sought := detector.looking_for():
+            log.info("Looking for %s. Say otherwise with --prompt.", in_a_sentence(sought))
         return self
 
     @full_precision
@@ -195,6 +227,7 @@ class RelevancePipeline:
         threshold: float | None = None,
         top: int | None = None,
         false_alarm_rate: float | None = None,
+        names: Checklist = None,
         **options: Any,
     ) -> Run:
         """Sort a batch into known or unknown, and relevant or irrelevant.
@@ -205,6 +238,7 @@ class RelevancePipeline:
             threshold: Call an object relevant from this relevance up, between 0 and 1.
             top: Raise this many alerts.
             false_alarm_rate: Set the threshold to flag this share of the irrelevant pictures.
+            names: The only names to give, such as a region's animals, or a file of them.
             options: How the source is read.
         """
         detector, reading = self.detector, self.options.updated(options)
@@ -215,6 +249,7 @@ class RelevancePipeline:
         if independent and reading.group_by is not None:
             raise InputError("--group-by compares a camera's pictures. Leave out --independent.")
 
+        words = narrowed(self.embedder, detector.vocabulary, names)
         pictures = self.open(source, reading, wanted=detector.info.encoder)
         batch = self._objects_of(pictures, independent)
         for doubt in doubts_about(batch, pictures, detector, independent):
@@ -222,6 +257,8 @@ class RelevancePipeline:
         events = None if independent else find_events(batch, detector.known_looks)
         batch = _foreground(batch, pictures)  # after the events, which compare whole views
         batch = batch.with_setting(detector.settings.views > 1)
+        if batch.meaning is not None:
+            batch = replace(batch, items=with_names(batch.items, batch.meaning, words))
         log.info("Detector: %s.", detector.describe())
         stored = with_answered(StoredRun.of(batch, events, cut), detector)
         return Run(stored, self.model, pictures.scratch)
@@ -234,6 +271,7 @@ class RelevancePipeline:
         threshold: float | None = None,
         idle: float | None = None,
         keep: Names | None = None,
+        names: Checklist = None,
         **options: Any,
     ) -> Alerts:
         """Follow a camera. For each frame, yield the rows of `objects` that it raised as alerts.
@@ -247,23 +285,28 @@ class RelevancePipeline:
             threshold: Call an object relevant from this relevance up, between 0 and 1.
             idle: Stop once a folder or stream has given nothing new for this many seconds.
             keep: What the report may show: people, positions, or both.
+            names: The only names to give, such as a region's animals, or a file of them.
             options: How the source is read.
         """
         self._require_fitted()
         reading = self.options.updated(options)
-        watch = Watch(self.embedder, self.model, self._model_finding(), reading, threshold)
+        if names is not None and self.detector.vocabulary is None:
+            raise InputError("--names needs a model with names. Fit one without --encoder.")
+        words = narrowed(self.embedder, self.detector.vocabulary, names)
+        watch = Watch(self.embedder, self.model, self._model_finding(), reading, threshold, words)
         folder = None if out is None else Path(out).expanduser()
         frames = watch.of(source, folder, idle, write_report_of, Keep.of(keep).names)
         self._require_encoder()
         return frames
 
     @full_precision
-    def likely_names(self, run: Run, names: Names | None = None) -> dict[int, list[str]]:
+    def likely_names(self, run: Run, names: Checklist = None) -> dict[int, list[str]]:
         """For each cluster of `run` that holds new objects, the three names that fit them best.
 
-        It needs an encoder that reads text. Left out, `names` are about a hundred common things.
+        It needs a model that reads text. Left out, `names` are those of the vocabulary.
         """
-        return likely_names(self.embedder, run, class_names(names))
+        encoder, listed = run.detector.info.encoder, read_checklist(names)
+        return likely_names(self.embedder, encoder, run.stored, run.results, listed)
 
     @full_precision
     def embed(self, source: Any, **options: Any) -> Objects:
@@ -274,7 +317,9 @@ class RelevancePipeline:
         wanted = self.detector.info.encoder
         opened = self.open(source, self.options.updated(options), wanted=wanted)
         cropped = not self.detector.fitted or self.detector.settings.views > 1
-        return objects_of(self.embedder, opened, wanted, self._finding("off", cropped=cropped))
+        words = self.detector.vocabulary if self.detector.fitted else self._new_vocabulary(opened)
+        finding = self._finding("off", cropped=cropped, words=words)
+        return objects_of(self.embedder, opened, wanted, finding)
 
     def open(
         self,
@@ -309,7 +354,33 @@ class RelevancePipeline:
 
     def _model_finding(self, independent: bool = False) -> Finding:
         cropped = self.detector.settings.views > 1
-        return self._finding(self.detector.info.objects, cropped=cropped, independent=independent)
+        way, words = self.detector.info.objects, self.detector.vocabulary
+        return self._finding(way, cropped=cropped, independent=independent, words=words)
+
+    def _new_words(
+        self, examples: Source | None, prompts: list[str], negative_prompts: list[str]
+    ) -> Words | None:
+        """The vocabulary and prompts of a new model, if it is to have names."""
+        if not SCORERS[self._new_detector().settings.scorer].reads_names:
+            return None
+        if (
+            vocabulary := self._new_vocabulary(examples, bool(prompts or negative_prompts))
+        ) is None:
+            return None
+        encode = text_encoder(self.embedder, vocabulary)
+        return Words.of(vocabulary, encode, prompts, negative_prompts)
+
+    def _new_vocabulary(self, source: Source | None, needed: bool = False) -> Vocabulary | None:
+        """A file of embeddings brings its own. No model is loaded for one unless it is `needed`."""
+        if source is None or not (stored := source.embedded):
+            return new_vocabulary(self.embedder)
+        if stored.vocabulary:
+            return None if self.settings.namer == NO_NAMER else stored.vocabulary
+        if not (needed or self.settings.namer):
+            return None
+        return new_vocabulary(
+            self.embedder, stored.encoder or {"name": self.settings.encoder or NAMER}
+        )
 
     def _require_fitted(self) -> None:
         if not self.detector.fitted:
@@ -329,7 +400,7 @@ class RelevancePipeline:
         self._require_dimension(encoder.dimension, f"The encoder {encoder.name}")
 
     def _require_dimension(self, dimension: int, what: str) -> None:
-        if dimension != (expected := self.detector.known.shape[1] // self.detector.settings.views):
+        if dimension != (expected := self.detector.known_looks.shape[1]):
             raise InputError(
                 f"{what} has dimension {dimension}, but the model has {expected}. "
                 "Embed everything with the same encoder."

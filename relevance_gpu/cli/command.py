@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 # Flags that stand for an option of a section.
 _SHORT_FLAGS = {
-    "model.encoder": (str, "clip (default), dinov2-small, log-mel, a model's name or a folder."),
+    "model.encoder": (str, "dinov2-small (default), clip, log-mel, a model's name or a folder."),
+    "model.namer": (str, "The model that names things, or off. Left out: clip, if --encoder is."),
     "data.objects": (str, "How to find things: auto, fixed, moving, overhead or off."),
     "data.ignore": (str, "A YAML file of each camera's zones, in which objects are left out."),
     "data.fps": (float, "Frames to take from each second of video. Left out: 1."),

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from relevance_gpu.data.records import Box, Item, Objects, as_label
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.ops.tensors import as_points
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 EMBEDDING_SUFFIXES = frozenset({".npz", ".npy", ".parquet"})
 FORMAT = 2
@@ -45,6 +47,9 @@ def write_embeddings(path: str | Path, embedded: Objects) -> None:
     if embedded.views > 1:
         about |= {"format": FORMAT, "views": embedded.views}
         arrays["empty"] = np.array([item.empty for item in items])
+    if embedded.meaning is not None and (words := embedded.vocabulary):
+        about["vocabulary"] = words.to_json()  # so that `fit` needs no encoder
+        arrays |= {"meaning": embedded.meaning.cpu().numpy(), "texts": words.texts.cpu().numpy()}
     with atomic_write(path) as scratch, scratch.open("wb") as file:
         np.savez(file, relevance_gpu=json.dumps(about), **arrays)
 
@@ -73,7 +78,15 @@ def read_embeddings(path: str | Path, group_by: str | None = None) -> Objects:
     skipped = [(id_, reason) for id_, reason in about.get("skipped", [])]
     items = _items(columns, len(embeddings), path, ours=bool(about))
     views, encoder = about.get("views", 1), about.get("encoder")
-    return Objects.unpacked(embeddings, views, items, encoder=encoder, skipped=skipped)
+    objects = Objects.unpacked(embeddings, views, items, encoder=encoder, skipped=skipped)
+    if not (about.get("vocabulary") and {"meaning", "texts"} <= set(columns)):
+        return objects
+    texts = as_points(columns["texts"], f"'texts' in {path}")
+    meaning = as_points(columns["meaning"], f"'meaning' in {path}", texts.shape[1])
+    if len(meaning) != len(items):
+        raise InputError(f"{path} has {len(items)} embeddings but {len(meaning)} of 'meaning'.")
+    words = Vocabulary.from_json(about["vocabulary"], texts)
+    return replace(objects, meaning=meaning, vocabulary=words)
 
 
 def _read_numpy(path: Path) -> dict[str, np.ndarray]:

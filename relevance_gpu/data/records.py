@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.ops.files import looks_like_formula
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 Box = tuple[float, float, float, float]
 EncoderSettings = dict[str, Any] | None
@@ -50,6 +51,9 @@ class Item:
     """Whether no object was found in this picture. With a `note`, it may hold one all the same."""
     size: tuple[int, int] | None = field(default=None, compare=False)
     """The picture's width and height, once it has been read. No file of ours keeps it."""
+    name: str | None = None
+    """What it is, in a plain word or phrase, where the model has names."""
+    name_confidence: float | None = None
 
 
 @dataclass
@@ -73,17 +77,26 @@ class Objects:
     """(id, reason) for each unreadable file."""
     setting: Tensor | None = None
     """The embedding [N, D] of each object's picture; None if no object was cut out of one."""
+    meaning: Tensor | None = None
+    """Each object's embedding [N, M] by the `vocabulary`'s encoder; zero for an empty picture."""
+    vocabulary: Vocabulary | None = None
 
     @classmethod
     def unpacked(cls, embeddings: Tensor, views: int, items: list[Item], **rest: Any) -> Self:
         """The inverse of `embeddings` and `views`."""
-        looks, setting = split_views(embeddings, views)
+        looks, setting = split_row(embeddings, views)[:2]
         return cls(looks, items, setting=setting, **rest)
 
     @property
     def embeddings(self) -> Tensor:
-        """Each object's looks and then its setting, as files and the detector keep them."""
+        """Each object's looks and then its setting, as a file of embeddings keeps them."""
         return self.looks if self.setting is None else torch.cat([self.looks, self.setting], 1)
+
+    @property
+    def rows(self) -> Tensor:
+        """`embeddings` and then the meaning, as a detector and a run keep them."""
+        parts = [part for part in (self.looks, self.setting, self.meaning) if part is not None]
+        return torch.cat(parts, 1) if len(parts) > 1 else self.looks
 
     @property
     def views(self) -> int:
@@ -92,13 +105,14 @@ class Objects:
 
     def take(self, rows: list[int]) -> Self:
         """The given rows, in that order."""
-        items, setting = [self.items[row] for row in rows], self.setting
-        setting = None if setting is None else setting[rows]
-        return replace(self, looks=self.looks[rows], items=items, setting=setting)
+        return replace(self._each(lambda part: part[rows]), items=[self.items[r] for r in rows])
 
     def to(self, device: torch.device) -> Self:
-        setting = None if self.setting is None else self.setting.to(device)
-        return replace(self, looks=self.looks.to(device), setting=setting)
+        return self._each(lambda part: part.to(device))
+
+    def _each(self, change: Callable[[Tensor], Tensor]) -> Self:
+        setting, meaning = (None if p is None else change(p) for p in (self.setting, self.meaning))
+        return replace(self, looks=change(self.looks), setting=setting, meaning=meaning)
 
     def with_setting(self, wanted: bool) -> Self:
         """These objects with a setting or without. A whole picture is the setting of its tiles."""
@@ -123,17 +137,21 @@ class Objects:
 
 def concatenated(parts: Sequence[Objects]) -> Objects:
     """The rows of several tables, which come from one encoder."""
-    embeddings = torch.cat([part.embeddings for part in parts])
     items = [item for part in parts for item in part.items]
     skipped = [pair for part in parts for pair in part.skipped]
     first = parts[0]
-    return Objects.unpacked(embeddings, first.views, items, encoder=first.encoder, skipped=skipped)
+    width = 0 if first.meaning is None else first.meaning.shape[1]
+    looks, setting, meaning = split_row(torch.cat([p.rows for p in parts]), first.views, width)
+    return Objects(looks, items, first.encoder, skipped, setting, meaning, first.vocabulary)
 
 
-def split_views(embeddings: Tensor, views: int) -> tuple[Tensor, Tensor | None]:
-    """The looks and the setting in rows that `Objects.embeddings` made. Nothing is copied."""
-    looks, *setting = embeddings.tensor_split(views, 1)
-    return looks, setting[0] if setting else None
+def split_row(
+    rows: Tensor, views: int, meaning: int = 0
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    """The looks, setting and meaning in `Objects.rows`, the last `meaning` wide. It copies none."""
+    seen, meant = rows.tensor_split([rows.shape[1] - meaning], 1)
+    looks, *setting = seen.tensor_split(views, 1)
+    return looks, setting[0] if setting else None, meant if meaning else None
 
 
 def path_id(relative: str) -> str:

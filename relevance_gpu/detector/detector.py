@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from relevance_gpu.data.records import split_views
+from relevance_gpu.data.records import split_row
 from relevance_gpu.detector.closeness import class_distances
 from relevance_gpu.detector.memory import Memory
 from relevance_gpu.detector.origins import Rows
@@ -17,9 +17,11 @@ from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.scorers.knowledge import BatchScorer
 from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.scorers.relevance.answers import most_informative
+from relevance_gpu.scorers.relevance.by_kin import judge_of
 from relevance_gpu.scorers.settings import require_count, require_share
 from relevance_gpu.stages.cluster import cluster_backend
 from relevance_gpu.stages.distance import sinkhorn_backend
+from relevance_gpu.vocabulary.tree import plural
 
 
 class RelevanceDetector(Memory):
@@ -36,7 +38,7 @@ class RelevanceDetector(Memory):
     @property
     def known_looks(self) -> Tensor:
         """The examples' own embeddings, without their pictures'."""
-        return split_views(self.known, self.settings.views)[0]
+        return split_row(self.known, self.settings.views, self.settings.meaning)[0]
 
     def describe(self) -> str:
         """The device, and what runs each stage."""
@@ -50,6 +52,23 @@ class RelevanceDetector(Memory):
             f"Sinkhorn kernel by {sinkhorn_backend(device, settings.backend)}",
         ]
         return ", ".join(parts)
+
+    def looking_for(self) -> list[str]:
+        """What the model takes to matter, such as `carnivores`. Only one with names can say."""
+        if self.vocabulary is None:
+            return []
+        tree, knowledge = self.vocabulary.tree, self.knowledge()
+        names = judge_of(knowledge, self.knowledge(at_fit=True), self.settings, self.seed).names
+        assert names is not None
+        groups = names.width.groups
+        widest = [g for g in groups if not any(up in groups for up in [*tree.above(g)][1:])]
+        said = [plural(tree.names[p.place].word) if p.exact else repr(p.text) for p in self.phrases]
+        unnamed = [
+            f"whatever looks like {name!r}"
+            for name, placing in zip(self.classes, names.classes, strict=True)
+            if name in self.relevant and not placing.kin
+        ]
+        return [*(plural(tree.names[group].word) for group in widest), *said, *unnamed]
 
     def prepare(
         self,
@@ -189,7 +208,8 @@ class RelevanceDetector(Memory):
     def class_distances(self, prepared: Prepared, clusters: Tensor) -> Tensor:
         """Wasserstein distances [clusters, classes] from a triage's clusters to the classes."""
         settings, clusters = self.settings, clusters.to(self.known.device)
-        points, known = (split_views(x, settings.views)[0] for x in (prepared.points, self.known))
+        layout = settings.views, settings.meaning
+        points, known = (split_row(rows, *layout)[0] for rows in (prepared.points, self.known))
         return class_distances(points, clusters, known, self.known_labels, settings, self.seed)
 
     def scorer(

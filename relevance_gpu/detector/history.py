@@ -39,6 +39,7 @@ def fingerprint(detector: RelevanceDetector) -> str:
     for name in _TENSORS:
         digest.update(getattr(fitted, name).numpy().tobytes())
     digest.update(fitted.negative_prompts.numpy().tobytes())  # none in the first release
+    digest.update(fitted.texts.numpy().tobytes())  # nor these in the first two
     return digest.hexdigest()
 
 

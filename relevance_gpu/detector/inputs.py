@@ -3,25 +3,29 @@
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from relevance_gpu.ops.tensors import as_points
 
 
-def as_rows(values: Any, name: str, empty: Tensor, views: int = 1) -> Tensor:
+def as_rows(values: Any, name: str, empty: Tensor, views: int = 1, meaning: int = 0) -> Tensor:
     """Embeddings that are as wide as `empty`, and on its device.
 
     With two `views`, a row of one embedding is a whole picture, which is its own frame.
     """
     points = as_points(values, name, directions=True)
-    if points.shape[1] * views == empty.shape[1]:
-        return points.to(empty.device).repeat(1, views) if views > 1 else points.to(empty.device)
+    looks = points.shape[1] - meaning
+    if views > 1 and looks * views + meaning == empty.shape[1]:
+        points = torch.cat([points[:, :looks], points], 1)
+    if points.shape[1] == empty.shape[1]:
+        return points.to(empty.device)
     return as_points(points, name, empty.shape[1]).to(empty.device)
 
 
-def optional_rows(values: Any, name: str, empty: Tensor, views: int = 1) -> Tensor:
+def optional_rows(values: Any, name: str, empty: Tensor, *layout: int) -> Tensor:
     """A copy of what `as_rows` gives, or `empty` for None."""
-    return empty if values is None else as_rows(values, name, empty, views).clone()
+    return empty if values is None else as_rows(values, name, empty, *layout).clone()
 
 
 def as_text(values: Any) -> list[str]:

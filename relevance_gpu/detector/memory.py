@@ -18,9 +18,19 @@ from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.scorers.relevance.by_scene import STORED_IMAGES
 from relevance_gpu.scorers.settings import PRESETS, Settings, require_count, require_share
 from relevance_gpu.store.model import State, read_model, upgraded, write_model
+from relevance_gpu.vocabulary.phrases import Phrase, Words
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 _FITTED = ("known", "known_labels", "background", "negatives", "prompts", "negative_prompts")
-_TENSORS = (*_FITTED, "answered", "answered_yes", "answered_origins", "added_origins", "replaced")
+_TENSORS: tuple[str, ...] = (
+    *_FITTED,
+    "answered",
+    "answered_yes",
+    "answered_origins",
+    "added_origins",
+    "replaced",
+)
+_TENSORS += ("texts",)
 
 
 class Memory(nn.Module):
@@ -37,6 +47,7 @@ class Memory(nn.Module):
     answered_origins: Tensor  # [A, 5]
     added_origins: Tensor  # of the last rows of `known`, which `add_class` gave
     replaced: Tensor  # the rows of `known` that `correct_example` took out, oldest first
+    texts: Tensor  # the vocabulary's
 
     def __init__(self, seed: int = 0, **settings: Any) -> None:
         super().__init__()
@@ -46,6 +57,9 @@ class Memory(nn.Module):
         self.classes: list[str] = []
         self.relevant: list[str] = []
         self.info = ModelInfo()
+        self.phrases: tuple[Phrase, ...] = ()
+        self.negative_phrases: tuple[Phrase, ...] = ()
+        self._vocabulary: Vocabulary | None = None
         self._history: list[dict[str, Any]] = []  # the state before each addition
         self._fit: object | None = None
         self._knowledge: dict[tuple[bool, bool], tuple[int, Knowledge]] = {}
@@ -71,6 +85,13 @@ class Memory(nn.Module):
         self.settings = replace(self.settings, threshold=float(value))
 
     @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The names that the model reads its rows' meaning with, if it has any."""
+        if self._vocabulary is not None:
+            self._vocabulary = self._vocabulary.to(self.texts.device)
+        return self._vocabulary
+
+    @property
     def fitted(self) -> bool:
         return self._fit is not None
 
@@ -88,6 +109,7 @@ class Memory(nn.Module):
         negatives: Any = None,
         prompts: Any = None,
         negative_prompts: Any = None,
+        words: Words | None = None,
     ) -> Self:
         """Learn the known classes, and forget everything learnt before.
 
@@ -99,15 +121,25 @@ class Memory(nn.Module):
             negatives: Images from the same place that are known to be irrelevant.
             prompts: Text embeddings [T, D] that describe what matters.
             negative_prompts: Text embeddings that describe what does not.
+            words: A vocabulary, with prompts in its terms. Each row then ends in its meaning.
         """
         kind, views = SCORERS[self.settings.scorer], self.settings.views
+        meaning = 0 if words is None else words.vocabulary.width
+        if words is not None:
+            if not kind.reads_names or prompts is not None or negative_prompts is not None:
+                raise InputError("Words need the default scorer, and bring their own prompts.")
+            prompts, negative_prompts = words.aims
         if not kind.reads_prompts and (prompts is not None or negative_prompts is not None):
             raise InputError("Prompts have no clusters to measure. Use the default preset.")
-        if embeddings is None and prompts is not None:
+        if words is not None and isinstance(embeddings, Tensor) and len(embeddings) == 0:
+            known = embeddings.float()  # no examples, but they say how wide a row is
+        elif embeddings is None and prompts is not None:
             known = as_points(prompts, "prompts")[:0].repeat(1, views)
         else:
             known = as_points(embeddings, "embeddings", directions=True)
-        if known.shape[1] % views:
+        if known.shape[1] <= meaning:
+            raise InputError("With words, each row must be an object's looks and its meaning.")
+        if (known.shape[1] - meaning) % views:
             raise InputError("With views=2, each row must be two embeddings of the same length.")
         names = ["relevant"] * len(known) if labels is None else as_text(labels)
         if len(names) != len(known):
@@ -117,12 +149,12 @@ class Memory(nn.Module):
         require_among(relevant, classes, "class")
         if not relevant and prompts is None:
             raise InputError("No class is relevant. Name at least one.")
-        images, words = known[:0], known[:0, : known.shape[1] // views]
+        images, texts = known[:0], known[:0, : meaning or known.shape[1] // views]
         extras = (
-            optional_rows(background, "background", images, views),
-            optional_rows(negatives, "negatives", images, views),
-            optional_rows(prompts, "prompts", words),
-            optional_rows(negative_prompts, "negative_prompts", words),
+            optional_rows(background, "background", images, views, meaning),
+            optional_rows(negatives, "negatives", images, views, meaning),
+            optional_rows(prompts, "prompts", texts),
+            optional_rows(negative_prompts, "negative_prompts", texts),
         )
 
         numbers = {name: number for number, name in enumerate(classes)}
@@ -134,6 +166,7 @@ class Memory(nn.Module):
         self.answered, self.answered_yes = self.known[:0], self.known_labels[:0].bool()
         self.answered_origins = self.added_origins = unknown_origins(self.answered)
         self.replaced = self.known[:0]
+        self._take(words)
         self._history, self._fit, self.revision = [], object(), self.revision + 1
         kind.precompute(self.knowledge(), self.settings, self.seed)
         return self
@@ -230,6 +263,8 @@ class Memory(nn.Module):
             "relevant": self.relevant,
             "history": list(self._history),
             "metadata": self.info.to_json(self.known, self.replaced, self.answered_origins),
+            "vocabulary": self._vocabulary and self._vocabulary.to_json(),
+            "phrases": [[*map(asdict, said)] for said in (self.phrases, self.negative_phrases)],
         }
         return {"tensors": {name: getattr(self, name) for name in _TENSORS}, "fields": fields}
 
@@ -241,9 +276,20 @@ class Memory(nn.Module):
         self._history, self.info = list(fields["history"]), ModelInfo.from_json(fields["metadata"])
         for name in _TENSORS:
             setattr(self, name, state["tensors"][name].to(device))
+        stored = fields["vocabulary"]
+        self._vocabulary = stored and Vocabulary.from_json(stored, self.texts)
+        self.phrases, self.negative_phrases = (
+            tuple(Phrase(**each) for each in said) for said in fields["phrases"]
+        )
         self._knowledge = {}
         self._fit = object() if self.known.shape[1] else None
         self.revision += 1
+
+    def _take(self, words: Words | None) -> None:
+        self._vocabulary = None if words is None else words.vocabulary
+        self.phrases, self.negative_phrases = ((), ()) if words is None else words.phrases
+        self.texts = self.known[:0, :0] if words is None else words.vocabulary.texts.to(self.known)
+        self.settings = replace(self.settings, meaning=self.texts.shape[1])
 
     def _require_fitted(self) -> None:
         if not self.fitted:
@@ -251,7 +297,7 @@ class Memory(nn.Module):
 
     def _rows(self, values: Any, origins: Tensor | None, name: str) -> Rows:
         self._require_fitted()
-        points = as_rows(values, name, self.known, self.settings.views)
+        points = as_rows(values, name, self.known, self.settings.views, self.settings.meaning)
         return Rows(
             points, unknown_origins(points) if origins is None else origins.to(points.device)
         )
@@ -300,6 +346,10 @@ class Memory(nn.Module):
             negative_prompts=self.negative_prompts,
             answered=self.answered[latest],
             answers=self.answered_yes[latest],
+            classes=tuple(self.classes[: state["classes"]]),
+            vocabulary=self.vocabulary,
+            phrases=self.phrases,
+            negative_phrases=self.negative_phrases,
         )
         self._knowledge[pooled, at_fit] = self.revision, knowledge
         return knowledge

@@ -1,6 +1,13 @@
 """Pixels, sound or text to embeddings."""
 
 from relevance_gpu.encoders.base import Encoder
-from relevance_gpu.encoders.registry import DEFAULT, SOUND, canonical, load_encoder, require_same
+from relevance_gpu.encoders.registry import (
+    DEFAULT,
+    NAMER,
+    SOUND,
+    canonical,
+    load_encoder,
+    require_same,
+)
 
-__all__ = ["DEFAULT", "SOUND", "Encoder", "canonical", "load_encoder", "require_same"]
+__all__ = ["DEFAULT", "NAMER", "SOUND", "Encoder", "canonical", "load_encoder", "require_same"]

@@ -21,12 +21,14 @@ class Encoder(nn.Module):
         dtype: Of the embeddings, also in the cache.
         batch_sizes: How many inputs to give it at once, on a CPU and on a GPU.
         rounds_well: Whether it was measured to find as much in 8-bit integers.
+        reads_text: Whether `embed_text` works.
     """
 
     dimension: int
     dtype = torch.float32
     batch_sizes = (16, 256)
     rounds_well = False
+    reads_text = False
 
     def __init__(self, name: str, network: Any, size: int | None = None) -> None:
         super().__init__()
@@ -38,7 +40,9 @@ class Encoder(nn.Module):
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
         """Embeddings [len(prompts), D] in the same space as the images'."""
-        raise InputError(f"The encoder {self.name} cannot read text. Fit with --encoder clip.")
+        raise InputError(
+            f"The encoder {self.name} cannot read text. Fit without --encoder, or add --namer clip."
+        )
 
     @cached_property
     def settings(self) -> dict[str, Any]:

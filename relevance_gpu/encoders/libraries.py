@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch.overrides import TorchFunctionMode
 
 from relevance_gpu.encoders.base import ImageEncoder
@@ -18,6 +19,8 @@ _USUAL_SIZE = 224
 
 class OpenClipEncoder(ImageEncoder):
     """`model` is an architecture with a `tag`, or an `hf-hub:` or `local-dir:` address."""
+
+    reads_text = True
 
     def __init__(self, name: str, model: str, size: int | None, tag: str | None = None) -> None:
         import open_clip
@@ -37,8 +40,17 @@ class OpenClipEncoder(ImageEncoder):
         return self.network.encode_image(pixels)
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
-        tokens = self._tokenizer(list(prompts))
-        return self.network.encode_text(tokens.to(self.mean.device)).float()
+        tokens, network = self._tokenizer(list(prompts)).to(self.mean.device), self.network
+        causal = getattr(network, "attn_mask", None) is not None
+        if not (causal and getattr(network, "text_pool_type", None) == "argmax"):
+            return network.encode_text(tokens).float()
+        # No token sees a later one, so the padding, which is most of the 77, can be left out.
+        length = int(tokens.argmax(1).max()) + 1
+        shorter = {
+            "network.positional_embedding": network.positional_embedding[:length],
+            "network.attn_mask": network.attn_mask[:length, :length],
+        }
+        return functional_call(_TextTower(network), shorter, tokens[:, :length]).float()
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -51,6 +63,15 @@ class OpenClipEncoder(ImageEncoder):
         else:  # most architectures use the tokenizer that comes with open_clip
             repository = open_clip.get_model_config(self.model)["text_cfg"].get("hf_tokenizer_name")
         return _load_tokenizer(self.name, repository, lambda: open_clip.get_tokenizer(self.model))
+
+
+class _TextTower(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.network.encode_text(tokens)
 
 
 class TimmEncoder(ImageEncoder):
@@ -88,7 +109,7 @@ class TransformersEncoder(ImageEncoder):
         normalised = config.get("do_normalize", True) and "image_mean" in config
         mean, std = (config["image_mean"], config["image_std"]) if normalised else ([0.0], [1.0])
         super().__init__(name, network, size, mean, std)
-        self.model = model
+        self.model, self.reads_text = model, hasattr(network, "get_text_features")
 
     def features(self, pixels: Tensor) -> Tensor:
         if hasattr(self.network, "get_image_features"):
@@ -103,7 +124,7 @@ class TransformersEncoder(ImageEncoder):
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
     def embed_text(self, prompts: Sequence[str]) -> Tensor:
-        if not hasattr(self.network, "get_text_features"):
+        if not self.reads_text:
             return super().embed_text(prompts)
         length = self.network.config.text_config.max_position_embeddings
         tokens = self._tokenizer(

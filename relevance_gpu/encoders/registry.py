@@ -14,7 +14,9 @@ from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, Trans
 from relevance_gpu.encoders.sound import FRAMES, MELS, LogMelEncoder
 from relevance_gpu.errors import InputError
 
-DEFAULT = "clip"
+DEFAULT = "dinov2-small"
+NAMER = "clip"
+"""It names what the default encoder sees."""
 SOUND = LogMelEncoder.name
 
 _SHORT_NAMES = {"clip": "ViT-B-32:openai", "dinov2-small": "facebook/dinov2-small"}

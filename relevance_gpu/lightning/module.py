@@ -30,7 +30,7 @@ class RelevanceModule(LightningModule):
     holds the detector, and names the encoder without copying its weights.
 
     Args:
-        encoder: clip (the default), dinov2-small, another model's name, or a local folder.
+        encoder: dinov2-small (the default), clip, another model's name, or a local folder.
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
         preset: The detector's settings: default, thesis or thesis-full.
         detector: Single settings that override the preset's.
@@ -38,6 +38,7 @@ class RelevanceModule(LightningModule):
         seed: Fixes every random choice.
         precision: The encoder's. Left out: the Trainer's if that is not its default of 32 bits,
             and otherwise the fastest that the device has.
+        namer: The model that names things, or off. Left out: clip beside the default encoder.
     """
 
     def __init__(
@@ -49,11 +50,18 @@ class RelevanceModule(LightningModule):
         relevant: Names | None = None,
         seed: int = 0,
         precision: int | str | None = None,
+        namer: str | None = None,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         self.pipeline = RelevancePipeline(
-            encoder, image_size=image_size, preset=preset, detector=detector, seed=seed, gpus=0
+            encoder,
+            namer=namer,
+            image_size=image_size,
+            preset=preset,
+            detector=detector,
+            seed=seed,
+            gpus=0,
         )
         self.run: Run | None = None
         """The tables of the last `test` or `predict`."""

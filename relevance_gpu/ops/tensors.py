@@ -67,6 +67,13 @@ def sample(points: Tensor, limit: int, seed: int) -> Tensor:
     return points[shuffled(len(points), seed, points.device)[:limit]]
 
 
+def distinct_rows(points: Tensor, limit: int, seed: int) -> Tensor:
+    """The places of at most `limit` rows, with one for all copies. Their order decides nothing."""
+    factor = 2 * int(torch.randint(1 << 61, (), generator=torch.Generator().manual_seed(seed))) + 1
+    keys, order = (fingerprints(points) * factor).sort()
+    return order[torch.nn.functional.pad(keys[1:] != keys[:-1], (1, 0), value=True)][:limit]
+
+
 def group_sums(points: Tensor, groups: Tensor, count: int) -> Tensor:
     """The sum [count, D] of each group. Repeatable on CUDA too."""
     sums = points.new_zeros(count, points.shape[1])

@@ -12,6 +12,7 @@ from torchvision.ops import box_iou
 
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.origins import Rows
+from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.store.results import NO, UNANSWERED, YES
 from relevance_gpu.store.run import StoredRun
 
@@ -51,9 +52,12 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
         else:
             new[place] = int(run.picture[row]), replace(item, label=None)
     if moved:
-        run = run.with_replaced(dict(moved.values()), told.points[list(moved)])
+        places, items = map(list, zip(*moved.values(), strict=True))
+        items = with_names(items, told.points[list(moved)], detector.vocabulary)
+        run = run.with_replaced(dict(zip(places, items, strict=True)), told.points[list(moved)])
     if new:
         pictures, items = map(list, zip(*new.values(), strict=True))
+        items = with_names(items, told.points[list(new)], detector.vocabulary)
         run = run.with_rows(items, told.points[list(new)], pictures)
     return run
 

@@ -21,7 +21,14 @@ def doubts_about(
         )
     usual = len(detector.background) + len(detector.negatives)
     pictures = 0 if independent else len({item.id for item in batch.items})
-    if usual + pictures < FEWEST_PICTURES:
+    if detector.settings.scorer == "kin":
+        unscaled = usual == 0 and len(detector.classes) == len(detector.relevant)
+        if unscaled and detector.vocabulary is None and not len(detector.answered):
+            yield (
+                "The model has no names, background or irrelevant class, so it raises an alert "
+                "wherever it is in doubt. Give fit one of them, or answer some questions."
+            )
+    elif usual + pictures < FEWEST_PICTURES:
         alone = "Pictures that are scored alone" if independent else "So few pictures"
         yield (
             f"{alone} cannot show what is usual here, so the scores are unreliable. Give fit "

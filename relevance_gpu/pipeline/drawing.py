@@ -21,6 +21,7 @@ from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.examples import described
 from relevance_gpu.pipeline.finding import Finding, objects_of
+from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import StoredRun
@@ -31,7 +32,7 @@ def draw_missed(embedder: Embedder, detector: RelevanceDetector, picture: Item, 
     drawn = _embedded(embedder, detector, picture, box)
     item = replace(drawn.items[0], content=picture.content or drawn.items[0].content)
     origins = StoredRun.of(replace(drawn, items=[item]), None, {}).origins
-    detector.add_feedback(drawn.embeddings, [True], origins)
+    detector.add_feedback(drawn.rows, [True], origins)
     mark = DrawnBox(item.id, item.content, origins[0].tolist())
     detector.info.drawn = [*(each for each in detector.info.drawn if each != mark), mark]
 
@@ -43,7 +44,7 @@ def redraw_example(
     if (example := detector.info.examples_among(detector.known).get(row)) is None:
         raise InputError(f"The model does not keep the picture of example {row}.")
     drawn = _embedded(embedder, detector, pictures.original(example.item), box)
-    detector.correct_example(row, drawn.embeddings[0])
+    detector.correct_example(row, drawn.rows[0])
     corrected = replace(described([row], drawn.items)[0], key=key_of(detector.known[row]))
     detector.info.examples = [*detector.info.examples, corrected]
 
@@ -60,7 +61,11 @@ def with_drawn(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
             left, top, right, bottom = map(float, mark.origin[1:])
             item = replace(run.item(rows[0]), box=(left, top, right, bottom), content=mark.content)
             item = replace(item, label=None, empty=False)
-            run = run.with_rows([item], drawn.points, [int(run.picture[rows[0]])])
+            run = run.with_rows(
+                with_names([item], drawn.points, detector.vocabulary),
+                drawn.points,
+                [int(run.picture[rows[0]])],
+            )
     return run
 
 
@@ -77,6 +82,8 @@ def _embedded(embedder: Embedder, detector: RelevanceDetector, picture: Item, bo
     with open_picture(picture) as opened:
         size, views = opened.size, detector.settings.views
     item = replace(picture, box=clipped(box, size), empty=False)
-    finding = Finding("auto" if views > 1 and not is_mosaic(size) else "off")
+    finding = Finding(
+        "auto" if views > 1 and not is_mosaic(size) else "off", words=detector.vocabulary
+    )
     crop = objects_of(embedder, Source("the box", [item]), detector.info.encoder, finding)
     return crop.with_setting(views > 1)

@@ -22,7 +22,7 @@ from relevance_gpu.pipeline.collecting import Collector, assemble
 from relevance_gpu.pipeline.distributed import gather
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.loading import Chunks, PictureReader, SoundReader
-from relevance_gpu.pipeline.options import SourceOptions
+from relevance_gpu.pipeline.options import NO_NAMER, SourceOptions
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.cache import Cache
 
@@ -54,14 +54,22 @@ class Embedder:
         image_size: The side of its input, if not its own.
         hardware: Where to compute.
         seed: Fixes what `sample` draws.
+        namer: The model for names that the user named, if any.
     """
 
     def __init__(
-        self, name: str | None, image_size: int | None, hardware: Hardware, seed: int
+        self,
+        name: str | None,
+        image_size: int | None,
+        hardware: Hardware,
+        seed: int,
+        namer: str | None = None,
     ) -> None:
         self.name, self.image_size, self.hardware, self.seed = name, image_size, hardware, seed
         self.encoder: Encoder | None = None
         self._loaded: tuple[str, int | None] | None = None
+        self.namer_name = namer
+        self._namer: Encoder | None = None
         self._spent = _Spent()
 
     def takes_sound(self, wanted: EncoderSettings = None) -> bool:
@@ -81,6 +89,21 @@ class Embedder:
         if stored:
             require_same(stored, held.settings, "This run")
         return held.to(self.hardware.device)
+
+    def namer_for(self, wanted: EncoderSettings) -> Encoder:
+        """The model that reads names and prompts. It may be the encoder itself."""
+        stored = wanted or {}
+        if self.namer_name == NO_NAMER:
+            raise InputError("The model has names. Give --namer off to fit, and not afterwards.")
+        name, size = canonical(self.namer_name or stored["name"]), stored.get("size")
+        held = (e for e in (self.encoder, self._namer) if e and e.name == name)
+        if (namer := next((e for e in held if size in (None, e.size)), None)) is None:
+            self._namer = namer = load_encoder(name, size)
+            precision = self.hardware.for_network(namer).precision
+            log.info("Names by %s on %s, precision %s.", name, self.hardware.device.type, precision)
+        if "weights" in stored:
+            require_same(stored, namer.settings, "This run")
+        return namer.to(self.hardware.device)
 
     @contextmanager
     def sampled(self, source: Source) -> Iterator[Source]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from relevance_gpu.data.records import EncoderSettings, Item, Objects, concatenated
 from relevance_gpu.data.sequences import by_number, place_of
+from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.base import Finder
 from relevance_gpu.finders.candidates import Detectors
@@ -22,9 +24,12 @@ from relevance_gpu.finders.whole import WholePicture
 from relevance_gpu.finders.zones import Zones
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.frames import FileFrames
+from relevance_gpu.pipeline.loading import PictureReader
+from relevance_gpu.pipeline.meaning import with_meaning
 from relevance_gpu.pipeline.options import SEARCHES
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.pipeline.steps import Searches, objects_in
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +54,8 @@ class Finding:
     own: Any = None
     """The user's `Finder`, or a function from a picture to its boxes."""
     detectors: Detectors = field(default_factory=Detectors)
+    words: Vocabulary | None = None
+    """If the model has names, each object is also given a meaning."""
 
     def finder(self, way: str, memory: Memory) -> Finder:
         if way != OWN:
@@ -81,13 +88,30 @@ def objects_of(
         finding: How they are searched.
         searches: Is told how each picture was searched.
     """
-    options, searches = source.options, searches or Searches()
+
+    def encode(namer: Encoder, items: list[Item], reader: PictureReader, doing: str) -> Objects:
+        return embedder.encode(items, namer, source.options, reader, doing)
+
+    with ExitStack() as estimate:  # that of `--sample` counts the names too
+        objects = _found(embedder, source, wanted, finding, searches or Searches(), estimate)
+        return with_meaning(objects, finding.words, embedder, None if source.embedded else encode)
+
+
+def _found(
+    embedder: Embedder,
+    source: Source,
+    wanted: EncoderSettings,
+    finding: Finding,
+    searches: Searches,
+    estimate: ExitStack,
+) -> Objects:
+    options = source.options
     way, zones = finding.way_for(options.objects), Zones.read(options.ignore)
     if embedder.takes_sound(wanted) and options.objects in SEARCHES:
         raise InputError(f"--objects {way} needs pictures, not sound.")
     if source.embedded or embedder.takes_sound(wanted) or (way == "off" and not options.tile):
         require_no_zones(zones)
-        return embedder.embed(source, wanted)
+        return embedder.embed(estimate.enter_context(embedder.sampled(source)), wanted)
     if not finding.examples and (unused := zones.unused(source.items)):
         log.warning(
             "%s names the camera %r, which took no picture in %s.",
@@ -115,17 +139,17 @@ def objects_of(
 
     finder_for(source.items[:1])  # refuse what cannot work, before any time is spent
     listed = source if options.tile else replace(source, items=_pictures(source.items))
-    with embedder.sampled(listed) as listed:
-        pictures, parts = embedder.embed(listed, wanted), []
-        encoder = embedder.encoder_for(pictures.encoder)
-        for rows in _stretches(pictures.items):
-            some = replace(pictures.take(rows), skipped=[])
-            frames, finder = (
-                FileFrames(some.items, embedder, zones, options),
-                finder_for(some.items),
-            )
-            finder.warm_up(frames)
-            parts.append(objects_in(frames, some, finder, encoder, searches))
+    listed = estimate.enter_context(embedder.sampled(listed))
+    pictures, parts = embedder.embed(listed, wanted), []
+    encoder = embedder.encoder_for(pictures.encoder)
+    for rows in _stretches(pictures.items):
+        some = replace(pictures.take(rows), skipped=[])
+        frames, finder = (
+            FileFrames(some.items, embedder, zones, options),
+            finder_for(some.items),
+        )
+        finder.warm_up(frames)
+        parts.append(objects_in(frames, some, finder, encoder, searches))
     for line in searches.lines():
         log.info("%s: %s", source.name, line)
     objects = _in_order(parts, pictures)

@@ -8,6 +8,7 @@ from relevance_gpu.errors import InputError, require_among
 
 SEARCHES = ("fixed", "moving", "overhead")
 WAYS = ("auto", *SEARCHES, "off")
+NO_NAMER = "off"
 
 
 @dataclass(frozen=True)
@@ -15,19 +16,24 @@ class ModelOptions:
     """The encoder and the detector.
 
     Args:
-        encoder: clip (the default), dinov2-small, log-mel for sound, any open_clip, timm or
+        encoder: dinov2-small (the default), clip, log-mel for sound, any open_clip, timm or
             Hugging Face image model, or a local folder.
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
         preset: The detector's settings: default, thesis or thesis-full.
         detector: Single settings that override the preset's, as --model.detector.NAME VALUE.
+        namer: The model that names things, such as clip, or off. Left out: clip beside the
+            default encoder, and otherwise the encoder itself if it reads text.
     """
 
     encoder: str | None = None
     image_size: int | None = None
     preset: str = "default"
     detector: dict[str, Any] | None = None
+    namer: str | None = None
 
     def __post_init__(self) -> None:
+        if self.namer is False:  # YAML reads `off` so
+            object.__setattr__(self, "namer", NO_NAMER)
         if self.image_size is not None and not 16 <= self.image_size <= 2048:
             raise InputError(f"--model.image_size is {self.image_size}. Give 16 to 2048 pixels.")
         if not isinstance(self.detector, dict | None):

@@ -2,13 +2,17 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
 import torch
+from torch import Tensor
+from torch.nn.functional import pad
 
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
+from relevance_gpu.detector.info import key_of
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
 from relevance_gpu.pipeline.examples import row_showing
@@ -41,15 +45,45 @@ def inherit_answers(detector: RelevanceDetector, path: Path) -> None:
         log.warning("What matters, or the encoder, has changed, so the new model has no answers.")
         return
     rows = {e.row: row_showing(e, detector.info.examples) for e in earlier.info.examples}
+    if told.settings.meaning == detector.settings.meaning:  # or its runs' rows would not fit
+        detector.info.earlier_fits = [*told.info.earlier_fits, fingerprint(told)]
+    _widen(told, detector)
     retell(told, detector, rows)
-    detector.info.earlier_fits = [*told.info.earlier_fits, fingerprint(told)]
     log.info("The new model keeps the earlier one's %s.", counted(len(told.answered), "answer"))
 
 
 def _asks_the_same(earlier: RelevanceDetector, new: RelevanceDetector) -> bool:
-    one, other = ((d.info.encoder, d.known.shape[1], d.relevant) for d in (earlier, new))
-    words = earlier.prompts, new.prompts.cpu()
-    return one == other and len(words[0]) == len(words[1]) and torch.allclose(*words, atol=0.05)
+    one, other = (
+        (d.info.encoder, d.known_looks.shape[1], d.settings.views, d.relevant, len(d.prompts))
+        for d in (earlier, new)
+    )
+    if one != other or not len(new.prompts):
+        return one == other
+    if new.phrases or earlier.phrases:
+        return [p.text for p in earlier.phrases] == [p.text for p in new.phrases]
+    return torch.allclose(earlier.prompts, new.prompts.cpu(), atol=0.05)
+
+
+def _widened(rows: Tensor, earlier: RelevanceDetector, new: RelevanceDetector) -> Tensor:
+    """The earlier model's rows as the new one takes them. A meaning that is not known is zero."""
+    before, words = earlier.vocabulary, new.vocabulary
+    if before and words and before.encoder == words.encoder:
+        return rows
+    seen = rows[:, : rows.shape[1] - earlier.settings.meaning]
+    if words and words.encoder == new.info.encoder:
+        return torch.cat([seen, seen[:, : words.width]], 1)
+    return pad(seen, (0, new.settings.meaning))
+
+
+def _widen(told: RelevanceDetector, new: RelevanceDetector) -> None:
+    """Make the rows of `told` as wide as the new model's. It is then good only for retelling."""
+    keys = [*map(key_of, told.known)]
+    for name in ("known", "answered", "replaced"):
+        setattr(told, name, _widened(getattr(told, name), told, new))
+    told.info.examples = [
+        replace(each, key=key_of(told.known[each.row])) if each.key == keys[each.row] else each
+        for each in told.info.examples
+    ]
 
 
 def _answered_model(path: Path) -> RelevanceDetector | None:

@@ -3,7 +3,7 @@
 import heapq
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -92,6 +92,10 @@ class Search:
         if not text.strip():
             raise InputError("The prompt is empty. Describe what to find, such as 'a lynx'.")
         self._refresh()
+        namers = [index.run.namer for index in self._indexes]
+        if namers[0] and all(namer and _same(namers[0], namer) for namer in namers):
+            query = self._embedder.namer_for(namers[0]).embed_text([text])[0].cpu().numpy()
+            return self._most_similar(query, top, Index.most_meant)
         embedded = self._embedder.embed_text([text], self._wanted())
         return self.like(embedded.embeddings[0].cpu().numpy(), top)
 
@@ -126,11 +130,13 @@ class Search:
         found = objects_of(self._embedder, source, wanted, Finding(way, examples=True))
         return found.looks[0].cpu().numpy(), found.items[0]
 
-    def _most_similar(self, query: np.ndarray, top: int) -> list[Hit]:
+    def _most_similar(
+        self, query: np.ndarray, top: int, rank: Callable[..., Any] = Index.most_similar
+    ) -> list[Hit]:
         found = (
             (-similarity, run, row)
             for run, index in enumerate(self._indexes)
-            for row, similarity in zip(*index.most_similar(query, top), strict=True)
+            for row, similarity in zip(*rank(index, query, top), strict=True)
         )
         hits = []
         for negated, run, row in heapq.nsmallest(top, found):

@@ -179,7 +179,8 @@ class Session:
 
     def guess_names(self) -> str:
         """Only on request, since it loads the encoder."""
-        self.likely = likely_names(self.model.pipeline.embedder, self.run)
+        embedder, encoder = self.model.pipeline.embedder, self.run.detector.info.encoder
+        self.likely = likely_names(embedder, encoder, self.stored, self.results)
         return f"Guessed names for {counted(len(self.likely), 'cluster')}."
 
     def catch_up(self) -> str:

@@ -1,6 +1,6 @@
 """What a scorer is given, and what it gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor
 
 from relevance_gpu.scorers.relevance.answers import Described
 from relevance_gpu.scorers.settings import Settings
+from relevance_gpu.vocabulary.phrases import Phrase
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +25,30 @@ class Knowledge:
     negative_prompts: Tensor
     answered: Tensor  # [A, D]
     answers: Tensor  # [A], bool
+    classes: tuple[str, ...] = ()
+    vocabulary: Vocabulary | None = None
+    phrases: tuple[Phrase, ...] = ()
+    """With a vocabulary, what each of `prompts` says."""
+    negative_phrases: tuple[Phrase, ...] = ()
     derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     """Where a scorer keeps what it has worked out from this, for the next batch."""
 
+    def of_looks(self, settings: Settings) -> "Knowledge":
+        """The same without the meanings, the vocabulary and its prompts."""
+        if self.vocabulary is None:
+            return self
+        if "looks" not in self.derived:
+            names = ("known", "background", "negatives", "answered")
+            rows: dict[str, Any] = {n: getattr(self, n)[:, : -settings.meaning] for n in names}
+            rows |= dict.fromkeys(("prompts", "negative_prompts"), self.prompts[:0])
+            self.derived["looks"] = replace(self, vocabulary=None, **rows)
+        return self.derived["looks"]
+
     def same_classes(self, other: "Knowledge") -> bool:
         mine, theirs = ((k.relevant, k.labels, k.known) for k in (self, other))
-        return self is other or all(map(torch.equal, mine, theirs))
+        return self is other or (
+            self.classes == other.classes and all(map(torch.equal, mine, theirs))
+        )
 
 
 @dataclass(frozen=True)
@@ -48,6 +68,7 @@ class BatchScorer(Protocol):
     scores_alone: ClassVar[bool]
     """Whether it can score an image without the rest of its batch."""
     reads_prompts: ClassVar[bool]
+    reads_names: ClassVar[bool]
 
     def __init__(
         self,

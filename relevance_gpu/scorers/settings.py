@@ -31,14 +31,14 @@ _ONLY_FOR_CLUSTER_DISTANCES = ("reduce", "split", "unit", "combine")
 class Settings:
     """What `RelevanceDetector(**settings)` accepts."""
 
-    scorer: str = "scene"
-    """What scores relevance: `scene`, or `clusters`, which naming a `distance` also chooses."""
+    scorer: str = "kin"
+    """What scores relevance: `kin`, `scene`, or `clusters`, which a `distance` also chooses."""
     distance: Distance = "wasserstein"
     """How the `clusters` scorer measures from a cluster to a relevant class."""
     novelty: Novelty = "contrast"
     keep: float | None = None
-    """The share of new images of known classes that count as known. None takes 0.8 for
-    `contrast`, which says new where it is in doubt, and the published 0.95 for the others."""
+    """The share of new images of known classes that count as known. None takes the
+    published 0.95, but `contrast` says new where it is in doubt: 0.85 with names, else 0.8."""
     threshold: float = 0.5
     """An image is relevant at this relevance and above."""
     clusterer: Method = "kmeans"
@@ -59,6 +59,8 @@ class Settings:
     """What computes Wasserstein distances; see `cluster_distances`."""
     views: int = 1
     """2 where each row is an object's embedding followed by that of its frame."""
+    meaning: int = 0
+    """How many columns at the end of a row hold its meaning. `fit` takes it from the vocabulary."""
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
@@ -77,12 +79,12 @@ class Settings:
     @property
     def share_kept(self) -> float:
         """`keep`, or its default for this novelty."""
-        return self.keep or (0.8 if self.novelty == "contrast" else 0.95)
+        return self.keep or (0.95 if self.novelty != "contrast" else 0.85 if self.meaning else 0.8)
 
     @property
     def keeps_recognised(self) -> bool:
         """Whether a recognised member of a relevant class stays relevant under any threshold."""
-        return self.scorer == "scene"
+        return self.scorer != "clusters"
 
     def __post_init__(self) -> None:
         for field in fields(self):

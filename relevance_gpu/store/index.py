@@ -44,6 +44,7 @@ class Index:
         self.run, slices = StoredRun.open(folder, _mapped)
         self.dimension = self.run.looks.shape[1]
         self._slices = [part[:, : self.dimension] for part in slices]
+        self._meanings = [part[:, part.shape[1] - self.run.meaning :] for part in slices]
         self._starts = np.cumsum([0, *map(len, slices)])
         self._codes = self._read_or_build(folder / INDEX_FILE)
 
@@ -69,6 +70,15 @@ class Index:
         rows, points, lengths = (each[lengths > 0] for each in (rows, points, lengths))
         cosines = np.clip((points * query).sum(1) / lengths, -1, 1)
         order = np.lexsort((rows, -cosines))[:top]
+        return rows[order], cosines[order]
+
+    def most_meant(self, text: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        """As `most_similar`, by the objects' meaning. It has no codes, so all are read."""
+        dots = np.concatenate([part @ text for part in self._meanings])
+        squares = np.concatenate([np.einsum("ij,ij->i", part, part) for part in self._meanings])
+        rows = squares.nonzero()[0]
+        cosines = dots[rows] / np.sqrt(squares[rows] * (text @ text))
+        order = np.argsort(-cosines, kind="stable")[:top]
         return rows[order], cosines[order]
 
     def _shortlist(self, query: np.ndarray, count: int) -> np.ndarray:

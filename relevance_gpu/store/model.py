@@ -7,7 +7,7 @@ import torch
 
 from relevance_gpu.store.archive import read_archive, write_archive
 
-FORMAT = ("relevance-gpu model", 2)
+FORMAT = ("relevance-gpu model", 3)
 
 State = dict[str, Any]
 """`tensors`, a dict of them by name, and `fields`, which is JSON."""
@@ -26,7 +26,8 @@ def upgraded(state: State) -> State:
     """`state` in today's format. A `state_dict` has no version, so the tensors' names tell it.
 
     Format 1 called the answers `feedback` and `replies`, and did not keep where a row came from.
-    It had no words for what does not matter, and no corrected examples. It named the default
+    It had no words for what does not matter, and no corrected examples. Formats 1 and 2 had
+    no vocabulary. It named the default
     scorer as a `distance`.
     """
     tensors, fields = dict(state["tensors"]), state["fields"]
@@ -40,4 +41,5 @@ def upgraded(state: State) -> State:
         fields = fields | {"settings": settings | {"scorer": "scene", "distance": "wasserstein"}}
     tensors.setdefault("negative_prompts", tensors["prompts"][:0])
     tensors.setdefault("replaced", tensors["known"][:0])
-    return {"tensors": tensors, "fields": fields}
+    tensors.setdefault("texts", tensors["known"][:0, :0])
+    return {"tensors": tensors, "fields": {"vocabulary": None, "phrases": [[], []]} | fields}

@@ -16,7 +16,7 @@ import pyarrow.compute
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Item, Objects, split_views
+from relevance_gpu.data.records import Item, Objects, split_row
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import unmarked
 from relevance_gpu.store.growing import open_batches, read_table
@@ -24,12 +24,13 @@ from relevance_gpu.store.growing import open_batches, read_table
 RUN_FILE = "run.arrow"
 SKIPPED_FILE, REPORT_FILE = "skipped.csv", "report.html"
 FORMAT = 3
-"""Format 1 lacks some columns, which are read as empty. Before 3, `skipped` was only a count."""
+"""Format 1 lacks some columns, which are read as empty. Before 3, `skipped` was only a count, and
+there were no names."""
 _ROWS_AT_ONCE = 1 << 16
 
 # An `Item`, field by field. A path is bytes, since a file's name need not be valid text.
-_TEXT = ("id", "label", "group", "time", "content", "sequence", "note")
-_NUMBERS = ("seconds", "latitude", "longitude")
+_TEXT = ("id", "label", "group", "time", "content", "sequence", "note", "name")
+_NUMBERS = ("seconds", "latitude", "longitude", "name_confidence")
 BOX = ("left", "top", "right", "bottom")
 
 
@@ -56,6 +57,10 @@ class StoredRun:
     """See `Objects.views`."""
     keep: Sequence[str] = ()
     """The `--keep` that its report is written with."""
+    meaning: int = 0
+    """How many columns at the end of `embeddings` hold each object's meaning."""
+    namer: dict[str, Any] | None = None
+    """The settings of the encoder that made those."""
 
     @classmethod
     def of(cls, batch: Objects, events: Tensor | None, options: dict[str, Any]) -> Self:
@@ -65,7 +70,9 @@ class StoredRun:
         event = picture if events is None else pa.array(events.cpu().numpy())
         rows = rows.append_column("picture", picture).append_column("event", event)
         plain = {k: v.item() if hasattr(v, "item") else v for k, v in options.items()}  # for JSON
-        return cls(batch.embeddings, rows, plain, list(batch.skipped), views=batch.views)
+        run = cls(batch.rows, rows, plain, list(batch.skipped), views=batch.views)
+        words = batch.vocabulary
+        return run if words is None else replace(run, meaning=words.width, namer=words.encoder)
 
     def bound_to(self, model: Path, fingerprint: str, folder: Path) -> Self:
         """This run as it is to be written in `folder`, with the model that made it."""
@@ -106,7 +113,7 @@ class StoredRun:
     @property
     def looks(self) -> Tensor:
         """Each object's own embedding [N, D]."""
-        return split_views(self.embeddings, self.views)[0]
+        return split_row(self.embeddings, self.views, self.meaning)[0]
 
     @cached_property
     def picture(self) -> np.ndarray:
@@ -199,6 +206,8 @@ class StoredRun:
             "encoder": self.encoder,
             "views": self.views,
             "keep": list(self.keep),
+            "meaning": self.meaning,
+            "namer": self.namer,
         }
         kind = pa.field("embedding", pa.list_(pa.float32(), dimension))
         return self.rows.schema.append(kind).with_metadata({"run": json.dumps(header)})
@@ -235,6 +244,8 @@ class StoredRun:
         header["skipped"] = [(id_, reason) for id_, reason in skipped]
         for name in sorted(set(_TEXT) - set(table.column_names)):
             table = table.append_column(name, pa.nulls(len(table), pa.string()))
+        for name in sorted(set(_NUMBERS) - set(table.column_names)):
+            table = table.append_column(name, pa.nulls(len(table), pa.float64()))
         if "empty" not in table.column_names:
             table = table.append_column("empty", pa.array(np.zeros(len(table), bool)))
         width = table["embedding"].type.list_size

@@ -19,11 +19,10 @@ RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE = "results.csv", "objects.csv", "clust
 
 _VERDICT = ("bucket", "relevance", "novelty", "cluster", "nearest_class", "alert", "event")
 _ANSWER = ("answer", "answer_class")
+_NAME = ("name", "name_confidence")
 _WHEN_AND_WHERE = ("group", "time", "latitude", "longitude", "seconds")
 
-_ANY_COLUMN = ",".join(
-    [*_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "empty", "object", "name", "name_confidence"]
-)
+_ANY_COLUMN = ",".join([*_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "empty", "object", *_NAME])
 SIGNATURES = {
     RESULTS_FILE: table_of("id,bucket,relevance", _ANY_COLUMN),
     OBJECTS_FILE: table_of("id,object,left", _ANY_COLUMN),
@@ -47,25 +46,27 @@ class Tables:
 
     def __init__(self, run: StoredRun, for_spreadsheets: bool = False) -> None:
         self._cells: Cells = as_text if for_spreadsheets else _plain
-        columns = {name: run.rows[name] for name in ("id", "event", *_WHEN_AND_WHERE, *BOX)}
+        columns = {name: run.rows[name] for name in ("id", "event", *_WHEN_AND_WHERE, *BOX, *_NAME)}
         columns["empty"] = pa.array(run.surely_empty)
         if for_spreadsheets:
             columns |= {
-                name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time")
+                name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time", "name")
             }
         self._source = pa.table(columns | {"object": run.number_in_picture})
         self._empty = run.empty
 
     def pictures(self, results: Results) -> pa.Table:
         table = self.rows(results, np.flatnonzero(results.best))
-        return table.select(["id", *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "object", "empty"])
+        return table.select(
+            ["id", *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "object", "empty", *_NAME]
+        )
 
     def objects(self, results: Results, entries: np.ndarray | None = None) -> pa.Table:
         """The given entries, or else all but the empty pictures in which no person saw anything."""
         if entries is None:
             entries = np.flatnonzero(~self._empty[results.row] | results.relevant)
         table = self.rows(results, entries)
-        return table.select(["id", "object", *BOX, *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE])
+        return table.select(["id", "object", *BOX, *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *_NAME])
 
     def rows(self, results: Results, entries: np.ndarray) -> pa.Table:
         """Every column, for these entries."""

@@ -19,11 +19,13 @@ from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.ops.tensors import group_means, shuffled
 from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.plots import figures, tensorboard
+from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.relevance.by_distance import DistanceScorer
 from relevance_gpu.stages.cluster import purity
 from relevance_gpu.stages.distance import METRICS
 from relevance_gpu.stages.metrics import auroc, average_precision
 from relevance_gpu.stages.reduce import map_2d
+from relevance_gpu.vocabulary.phrases import Words
 
 _SHOWN_IMAGES = 2000
 _CURVE_SIZES = 6
@@ -48,7 +50,7 @@ class Evaluation:
     @cached_property
     def scores(self) -> dict[str, Tensor]:
         """Relevance under the configured scorer, first, and under each cluster distance."""
-        results, knowledge = self.run.results, self.detector.knowledge()
+        results, knowledge = self.run.results, self._knowledge_of_looks
         found = {self._name: self.result.relevance.new_tensor(results.relevance[results.entry_of])}
         for name, settings in self._other_distances.items():
             found[name] = self._clustered.relevance(knowledge, settings)
@@ -136,7 +138,7 @@ class Evaluation:
             by_known.legend(loc="outside right upper")
         seed, device = self.detector.seed, torch.device("cpu")
         rows = shuffled(len(self.labels), seed, device)[:_SHOWN_IMAGES].sort().values.tolist()
-        shown = Objects(self.batch.points[rows], [self.run.stored.item(row) for row in rows])
+        shown = Objects(self.run.stored.looks[rows], [self.run.stored.item(row) for row in rows])
         panels = {
             "truth": [self.true_buckets[row] for row in rows],
             "called": [self.result.bucket[row] for row in rows],
@@ -174,15 +176,19 @@ class Evaluation:
         detector = self.detector
         if isinstance(scorer := detector.scorer(self.batch), DistanceScorer):
             return scorer
-        settings = replace(detector.settings, scorer="clusters")
-        return DistanceScorer(
-            self.batch.points, detector.knowledge(), settings, detector.seed, False
-        )
+        settings = replace(detector.settings, scorer="clusters", meaning=0)
+        told = self._knowledge_of_looks
+        points = self.batch.points[:, : told.known.shape[1]]
+        return DistanceScorer(points, told, settings, detector.seed, False)
+
+    @property
+    def _knowledge_of_looks(self) -> Knowledge:
+        return self.detector.knowledge().of_looks(self.detector.settings)
 
     def _scores_from(self, subset: tuple[str, ...]) -> dict[str, Tensor]:
         detector = self.detector
         matters = detector.known_labels.new_tensor([c in subset for c in detector.classes]).bool()
-        knowledge = replace(detector.knowledge(), relevant=matters)
+        knowledge = replace(self._knowledge_of_looks, relevant=matters)
         distances = self._other_distances | {self._name: detector.settings}
         found = {
             name: self._clustered.relevance(knowledge, settings)
@@ -193,7 +199,8 @@ class Evaluation:
             rows = (matters | ~detector.knowledge().relevant)[detector.known_labels]
             labels = [detector.classes[label] for label in detector.known_labels[rows].tolist()]
             fewer = RelevanceDetector(detector.seed, **vars(detector.settings))
-            fewer.fit(detector.known[rows], labels, subset)
+            words = Words(detector.vocabulary) if detector.vocabulary else None
+            fewer.fit(detector.known[rows], labels, subset, words=words)
             found[self._name] = fewer.triage(self.batch.points).relevance
         return found
 

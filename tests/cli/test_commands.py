@@ -56,7 +56,7 @@ def test_evaluate_reports_the_detector_on_unknown_classes(source, data, tmp_path
     assert all(word in printed for word in (*METRICS, "OOD_R", "device cpu"))
     events = EventAccumulator(str(tmp_path / "out")).Reload()
     assert set(events.Tags()["images"]) == {"roc", "pr", "auc_by_known_classes", "map"}
-    curve = events.Scalars("auc_by_known_classes/scene")
+    curve = events.Scalars("auc_by_known_classes/kin")
     assert [point.step for point in curve] == [1, 2]
     assert curve[-1].value == pytest.approx(metrics["auroc"])
     assert (tmp_path / "out" / "projector_config.pbtxt").exists()

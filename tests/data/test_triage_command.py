@@ -83,7 +83,7 @@ def test_a_tiled_picture_takes_its_best_tiles_box(tmp_path, triage):
     frame.save(tmp_path / "wide.png")
     [whole], [tiled] = (triage(tmp_path / "wide.png", *f).values() for f in ([], ["--tile=64"]))
     assert [float(tiled[edge]) for edge in ("left", "top", "right", "bottom")] == [288, 0, 352, 64]
-    assert (whole["nearest_class"], tiled["nearest_class"]) == ("blue", "red")
+    assert float(whole["relevance"]) < 0.5 < float(tiled["relevance"])
 
 
 @pytest.mark.usefixtures("model")

@@ -56,7 +56,7 @@ def test_class_distances_are_the_transport_costs_of_unit_embeddings(world):
 
 
 def test_a_scorer_is_chosen_by_name_or_by_naming_a_distance():
-    assert RelevanceDetector(scorer="scene").settings == RelevanceDetector().settings
+    assert RelevanceDetector(scorer="kin").settings == RelevanceDetector().settings
     assert RelevanceDetector(distance="kl").settings.scorer == "clusters"
     assert RelevanceDetector(scorer="clusters").settings.name == "wasserstein"
     with pytest.raises(InputError, match="Did you mean 'scene'"):

@@ -9,7 +9,7 @@ from relevance_gpu import RelevancePipeline
 )
 def test_too_little_to_show_what_is_usual(world, caplog, count, background, independent, warned):
     usual = world.draw(world.names(), 2)[0]
-    pipeline = RelevancePipeline().fit(
+    pipeline = RelevancePipeline(detector={"scorer": "scene"}).fit(
         world.draw(["a0"], 10)[0], background=usual[:background] if background else None
     )
     pipeline.triage(usual[-count:], independent=independent)

@@ -22,7 +22,7 @@ from .support import FILES, run, seeded, table
 
 # For each case: the preset, the settings on top of it, and the same as flags.
 CASES = {
-    "default": ("default", {}, ""),
+    "default": ("default", {"scorer": "scene"}, "--model.detector.scorer scene"),  # the release's
     "thesis": ("thesis", {}, "--config thesis"),
     "thesis-full": ("thesis-full", {}, "--model.preset thesis-full"),
     "wasserstein": (

@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu.ops.tensors import group_means
 from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Correction, Described, covariance
+from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach, covariance
 from relevance_gpu.scorers.relevance.scene import discriminant
 
 
@@ -25,7 +25,7 @@ def test_correction_is_the_mode_of_a_gaussian_process_classifier(make_world):
         )
 
     expected = prior + between @ minimize(loss, np.zeros(12), tol=1e-10).x
-    found = Correction(images[:12], answers, tuned.WIDTH)(images).prior
+    found = Correction(images[:12], answers, Reach(tuned.WIDTH))(images).prior
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 

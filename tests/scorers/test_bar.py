@@ -22,7 +22,7 @@ def alerts(make_world):
         world.centres["z0"] = 0.16 * known + 1.2 * own
         images = {"usual": usual, "far kin": world.draw(["z0"], 15)[0]}
         images |= {"known": world.draw(["a0"], 40)[0], "near kin": world.draw(["a1"], 40)[0]}
-        detector = RelevanceDetector().fit(*world.draw(["a0"], 10))
+        detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 10))
         buckets = detector.triage(torch.cat([images[kind] for kind in kinds])).bucket
         return np.mean(np.array(buckets[: len(images[kinds[0]])]) == "OOD_R")
 

@@ -15,7 +15,7 @@ def test_among_many_classes_a_loose_one_does_not_take_in_its_kin(make_world):
     known, labels = world.draw(["a0", *tight], 40)
     known[:40] += 2.5 * world.random(40)
     batch, names = world.draw(world.names(), 20)
-    result = RelevanceDetector().fit(known, labels).triage(batch)
+    result = RelevanceDetector(scorer="scene").fit(known, labels).triage(batch)
     assert result.unknown[np.isin(names, ["a1", "a2"])].float().mean() > 0.9
     assert result.unknown[np.isin(names, tight)].float().mean() < 0.3
 
@@ -37,7 +37,7 @@ def test_things_in_one_picture_do_not_vouch_for_each_other(world):
     batch = torch.cat([world.draw(names, 40)[0] for names in (world.names(), ["b0"] * 36)], 1)
 
     def called_new(frames):
-        detector = RelevanceDetector(views=2).fit(torch.cat([things, frames], 1))
+        detector = RelevanceDetector(scorer="scene", views=2).fit(torch.cat([things, frames], 1))
         return detector.triage(batch).unknown[:40].float().mean()
 
     assert called_new(frames) < 0.2 and called_new(world.draw(["b0"], 32)[0]) > 0.6
@@ -48,7 +48,7 @@ def test_kin_that_have_their_like_in_the_scene_look_newer(make_world, monkeypatc
     world = make_world(noise=1.5)
     for name in ("a1", "a2"):
         world.centres[name] = world.centres[name].lerp(world.centres["a0"], 0.4)
-    detector = RelevanceDetector().fit(*world.draw(["a0"], 10))
+    detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 10))
     batch = torch.cat([world.draw(["a0"], 15)[0], world.draw(world.names()[1:], 100)[0]])
 
     def separation():

@@ -1,4 +1,4 @@
-"""What each step of the default scorer is for. Each test also switches its step off."""
+"""What each step of the `scene` scorer is for. Each test also switches its step off."""
 
 from collections import Counter
 
@@ -16,7 +16,7 @@ def test_a_needle_in_a_crowd_of_its_look_alikes_comes_first(make_world, monkeypa
     world = make_world(dimension=384)
     hay, needle = world.draw(world.names(without="a"), 40)[0], world.draw(["a1"], 1)[0]
     batch = torch.cat([needle + 1.2 * world.centres["b0"], hay])  # it stands in b0's setting
-    detector = RelevanceDetector().fit(*world.draw(["a0"], 30))
+    detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 30))
     found = detector.triage(batch)
     assert found.relevance.argmax() == 0 and found.bucket[0] == "OOD_R"
     monkeypatch.setattr(tuned, "NEEDLE_GAIN", 0.0)
@@ -25,7 +25,7 @@ def test_a_needle_in_a_crowd_of_its_look_alikes_comes_first(make_world, monkeypa
 
 def test_rows_in_another_batchs_scene_score_as_they_do_in_it(world):
     detector, batch = (
-        RelevanceDetector().fit(*world.draw(["a0"], 10)),
+        RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 10)),
         world.draw(world.names(), 9)[0],
     )
     scene = detector.prepare(batch)
@@ -40,7 +40,7 @@ def test_an_objects_frame_counts_too(world):
     def rows(things, places, count):
         return torch.cat([world.draw(things, count)[0], world.draw(places, count)[0]], 1)
 
-    detector = RelevanceDetector(views=2).fit(rows(["a0"], ["b0"], 20))
+    detector = RelevanceDetector(scorer="scene", views=2).fit(rows(["a0"], ["b0"], 20))
     usual = world.names(without="ab")
     cases = rows(["a1", "a1", "c0", "c0"], ["b1", "d0", "b1", "d0"], 20)
     relevance = detector.triage(torch.cat([cases, rows(usual, usual[::-1], 20)])).relevance
@@ -60,7 +60,7 @@ def test_words_for_the_same_thing_add_to_weak_examples(make_world):
         examples, words, both = (
             float(
                 average_precision(
-                    RelevanceDetector().fit(k, prompts=p).triage(batch).relevance, kin
+                    RelevanceDetector(scorer="scene").fit(k, prompts=p).triage(batch).relevance, kin
                 )
             )
             for k, p in ((known, None), (None, word), (known, word))
@@ -76,15 +76,19 @@ def test_words_for_what_does_not_matter_take_it_out(make_world):
         (world.centres["a0"] + world.centres["b0"]) / 2 + gap,
         world.centres["b0"] + gap,
     )
-    vague = RelevanceDetector().fit(None, prompts=wanted).triage(batch).relevant
-    exact = RelevanceDetector().fit(None, prompts=wanted, negative_prompts=unwanted).triage(batch)
+    vague = RelevanceDetector(scorer="scene").fit(None, prompts=wanted).triage(batch).relevant
+    exact = (
+        RelevanceDetector(scorer="scene")
+        .fit(None, prompts=wanted, negative_prompts=unwanted)
+        .triage(batch)
+    )
     assert vague[names == "b0"].all()
     assert exact.relevant[names == "a0"].all() and not exact.relevant[names == "b0"].any()
 
 
 def test_answers_move_the_threshold_for_kinds_that_were_never_asked_about(make_world):
     world = make_world(families=20, classes=8, dimension=384)
-    detector = RelevanceDetector().fit(*world.draw(["a0"], 10))
+    detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 10))
     points, names = world.draw(world.names(), 6)
     batch, unasked = detector.prepare(points), np.isin(names, ["a5", "a6", "a7"])
     assert detector.triage(batch).relevant[unasked].all()
@@ -94,7 +98,7 @@ def test_answers_move_the_threshold_for_kinds_that_were_never_asked_about(make_w
 
 
 def test_the_first_questions_ask_how_wide_kin_is(world):
-    detector = RelevanceDetector().fit(*world.draw(["a0"], 20))
+    detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0"], 20))
     batch, names = world.draw(world.names(), 20)
     assert {"a1", "a2"} & set(names[detector.suggest(batch, 5)])
 
@@ -102,7 +106,10 @@ def test_the_first_questions_ask_how_wide_kin_is(world):
 def test_a_row_of_zeros_is_refused(world):
     known = world.draw(["a0"], 5)[0]
     blank = known.index_fill(0, torch.tensor(2), 0)
-    for mistake in (RelevanceDetector().fit, RelevanceDetector().fit(known).triage):
+    for mistake in (
+        RelevanceDetector(scorer="scene").fit,
+        RelevanceDetector(scorer="scene").fit(known).triage,
+    ):
         with pytest.raises(InputError, match=r"Row 2 .* all zeros"):
             mistake(blank)
 
@@ -119,12 +126,12 @@ class Operations(TorchDispatchMode):
         return function(*args, **kwargs or {})
 
 
-@pytest.mark.parametrize(("answers", "operations", "waits"), [(0, 530, 3), (1, 410, 7)])
+@pytest.mark.parametrize(("answers", "operations", "waits"), [(0, 530, 3), (1, 430, 7)])
 def test_a_triage_is_few_operations_and_seldom_waits(
     world, monkeypatch, answers, operations, waits
 ):
     """After an answer it must not learn the scene again, which `_linalg_eigh` would show."""
-    detector = RelevanceDetector().fit(*world.draw(["a0", "a1", "b0"], 30))
+    detector = RelevanceDetector(scorer="scene").fit(*world.draw(["a0", "a1", "b0"], 30))
     batch = world.draw(world.names(), 100)[0]
     if answers:
         detector.triage(batch := detector.prepare(batch))

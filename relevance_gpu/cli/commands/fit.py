@@ -29,7 +29,7 @@ def fit(
         relevant: The classes that matter, such as car,bus. Left out: all of them.
         background: Unlabelled imagery of the usual kind. It may hold some relevant images.
         negatives: Images from the same place that are known to be irrelevant.
-        prompt: What matters, in words, or a list of such phrases. It needs CLIP or SigLIP.
+        prompt: What matters, in words, such as 'a wild cat', or a list of such phrases.
         negative_prompt: What does not matter, in words, or a list of such phrases.
     """
     from relevance_gpu.pipeline.model_files import require_room_for_model

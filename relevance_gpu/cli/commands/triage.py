@@ -1,11 +1,12 @@
 """`relevance-gpu triage`."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
-from relevance_gpu.names import Names
+from relevance_gpu.names import Names, in_a_sentence
 from relevance_gpu.sharing.keep import Keep
 
 log = logging.getLogger(__name__)
@@ -33,8 +34,7 @@ def triage(
         threshold: Call an image relevant from this relevance up, between 0 and 1.
         top: Raise this many alerts.
         false_alarm_rate: Set the threshold to flag this share of the irrelevant images.
-        names: Print likely names for each cluster with alerts, from a list such as fox,lynx,dog,
-            or from `common` ones. It needs CLIP or SigLIP.
+        names: The only names to give, such as fox,lynx,dog, or a file with one on each line.
         keep: What report.html may show: people, positions, or people,positions.
     """
     from relevance_gpu.pipeline.saving import require_room
@@ -48,6 +48,7 @@ def triage(
         threshold=threshold,
         top=top,
         false_alarm_rate=false_alarm_rate,
+        names=names,
     )
     if command.writes:
         run.save(folder, keep)
@@ -61,8 +62,11 @@ def triage(
             run.results.alert.sum(),
         )
         log.info("Wrote results.csv, objects.csv, clusters.csv and report.html to %s", out)
-        if names is not None:
-            offered = pipeline.likely_names(run, None if names == "common" else names)
+        alerts = run.stored.rows["name"].take(run.results.row[run.results.alert]).drop_null()
+        if seen := Counter(alerts.to_pylist()).most_common():
+            log.info("The alerts are: %s.", in_a_sentence([f"{name} ({n})" for name, n in seen]))
+        if names is not None and not independent:
+            offered = pipeline.likely_names(run, names)
             for cluster in dict.fromkeys(run.results.cluster[run.results.alert].tolist()):
                 if cluster in offered:
                     log.info("Cluster %d may be: %s", cluster, ", ".join(offered[cluster]))

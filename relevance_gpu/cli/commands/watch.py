@@ -20,6 +20,7 @@ def watch(
     threshold: float | None = None,
     idle: float | None = None,
     keep: Names | None = None,
+    names: Names | None = None,
 ) -> None:
     """Follow a camera, and print a line of JSON for each alert as it happens.
 
@@ -30,6 +31,7 @@ def watch(
         threshold: Call an object relevant from this relevance up, between 0 and 1.
         idle: Stop once nothing new has come for this many seconds. Left out: wait until Ctrl-C.
         keep: What report.html may show: people, positions, or people,positions.
+        names: The only names to give, such as fox,lynx,dog, or a file with one on each line.
     """
     if (command.config.gpus or 0) > 1:
         raise InputError("A watch uses one GPU. Give --gpus 1, and start a watch for each camera.")
@@ -39,9 +41,10 @@ def watch(
             handler.setStream(sys.stderr)
     with redirect_stdout(sys.stderr):
         pipeline = command.pipeline(detector)
-        with closing(
-            pipeline.watch(source, folder, threshold=threshold, idle=idle, keep=keep)
-        ) as frames:
+        frames = pipeline.watch(
+            source, folder, threshold=threshold, idle=idle, keep=keep, names=names
+        )
+        with closing(frames):
             for alerts in frames:
                 try:
                     lines.write("".join(f"{json.dumps(alert)}\n" for alert in alerts))

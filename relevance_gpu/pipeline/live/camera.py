@@ -15,6 +15,7 @@ from relevance_gpu.pipeline.finding import Finding
 from relevance_gpu.pipeline.frames import FileFrames, LiveFrame
 from relevance_gpu.pipeline.live.files import Frame
 from relevance_gpu.pipeline.loading import PictureReader
+from relevance_gpu.pipeline.meaning import with_meaning
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.steps import Searches, objects_in
 
@@ -61,6 +62,7 @@ class Camera:
         picture = frames.encode(encoder, [item], PictureReader(encoder.size or 0), "Embedding")
         picture = replace(picture, encoder=encoder.settings)
         objects = objects_in(frames, picture, self._finder, encoder, searches)
+        objects = with_meaning(objects, self.detector.vocabulary, self.embedder, frames.encode)
         return objects, self._follower.follow(objects, frame.clock)
 
     def state(self) -> dict[str, Any]:

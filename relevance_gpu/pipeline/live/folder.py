@@ -100,7 +100,7 @@ class LiveFolder:
         with atomic_write(self.path / RUN_FILE) as scratch, scratch.open("wb") as file:
             file.write(self.blank.schema.serialize())
             for batch in self._committed():
-                file.write(batch.serialize())
+                file.write(_with_columns(batch, self.blank.schema).serialize())
                 values = batch["embedding"].flatten().to_numpy()
                 yield torch.tensor(values).view(len(batch), -1)
 
@@ -201,3 +201,10 @@ class LiveFolder:
             raise InputError(
                 f"{self.path / RUN_FILE} was replaced, damaged or deleted. Give another --out."
             )
+
+
+def _with_columns(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """Those that an earlier release lacked are empty."""
+    held = batch.schema.names
+    columns = [batch[c.name] if c.name in held else pa.nulls(len(batch), c.type) for c in schema]
+    return pa.record_batch(columns, schema=schema)

@@ -26,6 +26,7 @@ from relevance_gpu.pipeline.live.files import Frame, Nothing
 from relevance_gpu.pipeline.live.folder import ALERTS_FILE, LiveFolder, require_own
 from relevance_gpu.pipeline.live.scene import LiveScene
 from relevance_gpu.pipeline.model_files import ModelFiles
+from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.saving import ReportWriter
 from relevance_gpu.pipeline.steps import Searches
@@ -33,6 +34,7 @@ from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.store.ledger import Delivery, Ledger
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.store.tables import Tables
+from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +58,7 @@ class Watch:
         finding: Finding,
         options: SourceOptions,
         threshold: float | None,
+        words: Vocabulary | None,
     ) -> None:
         detector, encoder = model.detector, model.detector.info.encoder
         for flag in ("tile", "boxes", "sample"):
@@ -78,11 +81,14 @@ class Watch:
         finding.finder(way := finding.way_for(options.objects), Memory(MEMORY))  # or refuse it now
         if way == "off":
             require_no_zones(self.zones)
-        self.scene = LiveScene(detector)
+        self.scene, self.words = LiveScene(detector), words
         self.folder: LiveFolder | None = None
         self._cameras: dict[str, Camera] = {}
         self._searches = Searches()
-        nothing, events = Objects(detector.known[:0], []), torch.empty(0, dtype=torch.int64)
+        nothing, events = (
+            Objects(detector.known[:0], [], vocabulary=detector.vocabulary),
+            torch.empty(0, dtype=torch.int64),
+        )
         blank = StoredRun.of(nothing, events, {"threshold": threshold})
         self._blank = replace(blank, encoder=encoder, views=detector.settings.views)
 
@@ -132,6 +138,8 @@ class Watch:
         encoder = self.embedder.encoder_for(self._blank.encoder)
         precision = hardware.for_network(encoder).precision
         log.info("Encoder %s on %s, precision %s.", encoder.name, hardware.device, precision)
+        if self.words:
+            self.embedder.namer_for(self.words.encoder)
         log.info("Detector: %s.", detector.describe())
 
     def _sum_up(self) -> None:
@@ -165,8 +173,9 @@ class Watch:
         if folder and frame.item.path is None and (not found.items[0].empty or found.items[0].note):
             path = folder.keep_picture(frame.image, progress.frames)
             found = replace(found, items=[replace(item, path=path) for item in found.items])
+        found = replace(found, items=with_names(found.items, found.rows, self.words))
         table = StoredRun.of(found, torch.tensor(events), {}).rows
-        rows = replace(self._blank, embeddings=found.embeddings, rows=table)
+        rows = replace(self._blank, embeddings=found.rows, rows=table)
         results = self.scene.judge(rows, folder.follow_review() if folder else None)
         entries = results.alert.nonzero()[0]
         raised = Tables(rows).objects(results, entries).to_pylist() if len(entries) else []

@@ -44,8 +44,26 @@ class Described:
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+@dataclass(frozen=True)
+class Reach:
+    """How far an answer acts. A lone one stays near its object, and many reach as far as any."""
+
+    width: Tensor | float
+    """Over this much cosine, the local part falls to 1/e."""
+    linear: Tensor | float = 1.0
+    """What the cues are multiplied by."""
+
+    @classmethod
+    def of(cls, directions: Tensor, yes: Tensor) -> Self:
+        """A no comes for every frame of its event, so noes that look alike count as about one."""
+        features, no = directions[-_LANDMARKS:], (~yes[-_LANDMARKS:]).float()
+        apart = yes.sum() + (no / (_local(features, features, tuned.SAME) @ no).clamp_min(1)).sum()
+        agreed = ((apart - tuned.LONE) / tuned.AGREED).clamp(0, 1)
+        return cls(tuned.LONE_WIDTH + agreed * (tuned.WIDTH - tuned.LONE_WIDTH), agreed)
+
+
 def covariance(a: Described, b: Described) -> Tensor:
-    """The process's prior covariance [A, B]."""
+    """The process's prior covariance [A, B], at its widest reach."""
     return tuned.AMPLITUDE * torch.addmm(
         _local(a.features, b.features, tuned.WIDTH), a.cues, b.cues.T
     )
@@ -58,8 +76,8 @@ class Correction:
     spanned by the 256 that surprise the prior most (Nyström), so the cost stays linear.
     """
 
-    def __init__(self, told: Described, answers: Tensor, width: float) -> None:
-        self.width = width
+    def __init__(self, told: Described, answers: Tensor, reach: Reach) -> None:
+        self.width = width = reach.width
         prior, answers = told.prior.double(), answers.double()
         self.landmarks = told.features
         if len(answers) > _LANDMARKS:
@@ -69,12 +87,13 @@ class Correction:
         among = _local(landmarks, landmarks, width)
         among.diagonal().add_(1e-4)
         root = torch.linalg.inv_ex(torch.linalg.cholesky_ex(among)[0])[0].T
-        design = torch.cat([_local(told.features.double(), landmarks, width) @ root, told.cues], 1)
+        local = _local(told.features.double(), landmarks, width) @ root
+        design = torch.cat([local, reach.linear * told.cues], 1)
         deviation = tuned.AMPLITUDE**0.5
         weights = deviation * _ridge_logistic(deviation * design, prior, answers)
         self.local, self.linear = (
             (root @ weights[: len(root)]).float(),
-            weights[len(root) :].float(),
+            reach.linear * weights[len(root) :].float(),
         )
 
     def __call__(self, images: Described) -> Described:
@@ -118,7 +137,7 @@ def most_informative(
     return torch.cat([*chosen, spare])
 
 
-def _local(a: Tensor, b: Tensor, width: float) -> Tensor:
+def _local(a: Tensor, b: Tensor, width: Tensor | float) -> Tensor:
     return (a @ (b.T / width)).sub_(1 / width).exp_()
 
 

@@ -12,8 +12,7 @@ from relevance_gpu.ops.neighbours import nearest
 from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge, Scores
 from relevance_gpu.scorers.novelty import SCORERS, detect
-from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Correction, Described
+from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
 from relevance_gpu.scorers.relevance.by_scene import SceneScorer
 from relevance_gpu.scorers.settings import Settings
 from relevance_gpu.stages.cluster import cluster, members
@@ -37,6 +36,7 @@ class DistanceScorer:
 
     scores_alone: ClassVar[bool] = False
     reads_prompts: ClassVar[bool] = False
+    reads_names: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -68,7 +68,9 @@ class DistanceScorer:
         if len(knowledge.answered):  # an answer counts where its nearest image of the batch lies
             rows = nearest(knowledge.answered, self.batch, 1)[1][:, 0]
             images = replace(self.described(), prior=relevance.logit(1e-6))
-            correction = Correction(images[rows], knowledge.answers, tuned.WIDTH)
+            correction = Correction(
+                images[rows], knowledge.answers, Reach.of(images.features[rows], knowledge.answers)
+            )
             relevance = correction(images).prior.sigmoid()
         nearest_class = knowledge.labels[nearest(self.points, self.known, 1)[1][:, 0]]
         return Scores(relevance, self.novelty, self.unknown, nearest_class)

@@ -1,4 +1,4 @@
-"""The default scorer: learn a scene, build a model in it, and read each image with that model."""
+"""The `scene` scorer: learn a scene, build a model in it, and read each image with that model."""
 
 import math
 from copy import copy
@@ -30,6 +30,7 @@ class SceneScorer:
 
     scores_alone: ClassVar[bool] = True
     reads_prompts: ClassVar[bool] = True
+    reads_names: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -41,19 +42,15 @@ class SceneScorer:
     ) -> None:
         self.batch, self.settings, self.seed = batch, settings, seed
         self.independent = independent
-        if not independent:
-            self._models = _Models(batch, knowledge, settings, seed)
-        elif (key := (_Models, settings, seed)) in knowledge.derived:
-            self._models = knowledge.derived[key]
-        else:
-            self._models = knowledge.derived[key] = _Models(batch[:0], knowledge, settings, seed)
+        fitted = knowledge, settings, seed
+        self._models = _without_batch(*fitted) if independent else _Models(batch, *fitted)
         self._read: tuple[Model, Reading] | None = None
         self._clusters: Tensor | None = None
         self._fitted = knowledge
 
     @staticmethod
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
-        _examples(knowledge, settings, seed)
+        examples_of(knowledge, settings, seed)
 
     @staticmethod
     def backends(settings: Settings, device: torch.device) -> list[str]:
@@ -74,18 +71,11 @@ class SceneScorer:
         return (self._read or self._reading(self._fitted))[1].described
 
     def clusters(self) -> Tensor:
-        if self._clusters is None:
-            self._clusters = self._find_clusters()
-        return self._clusters
-
-    def _find_clusters(self) -> Tensor:
-        settings = self.settings
         if self.independent:
             return torch.full((len(self.batch),), -1, device=self.batch.device)
-        if settings.clusterer == "kmeans" and settings.clusters is None:
-            return _quick_clusters(self.described().features, self.seed)
-        rounded = self.described().features.round(decimals=3)  # so that copies stay together
-        return cluster(rounded, settings.clusterer, settings.clusters, self.seed)
+        if self._clusters is None:
+            self._clusters = find_clusters(self.described().features, self.settings, self.seed)
+        return self._clusters
 
     def _reading(self, knowledge: Knowledge) -> tuple[Model, Reading]:
         """The batch is read again only when the classes change, and never for an answer."""
@@ -111,7 +101,7 @@ class _Models:
 
     def __init__(self, batch: Tensor, knowledge: Knowledge, settings: Settings, seed: int) -> None:
         self.settings, self.seed = settings, seed
-        examples = _examples(knowledge, settings, seed)
+        examples = examples_of(knowledge, settings, seed)
         stored = torch.cat([knowledge.background, knowledge.negatives])
         drawn = [sample(rows, STORED_IMAGES, seed) for rows in (stored, batch)]
         points = unit(torch.cat(drawn).unflatten(1, (settings.views, -1)))
@@ -125,11 +115,22 @@ class _Models:
     def of(self, knowledge: Knowledge) -> Model:
         if self._model is None or not knowledge.same_classes(self._model.knowledge):
             examples, keep = (
-                _examples(knowledge, self.settings, self.seed),
+                examples_of(knowledge, self.settings, self.seed),
                 self.settings.share_kept,
             )
             self._model = Model(self.scenes, knowledge, examples, keep, self.seed)
         return self._model
+
+
+def _without_batch(knowledge: Knowledge, settings: Settings, seed: int) -> _Models:
+    if (key := (_Models, settings, seed)) not in knowledge.derived:
+        knowledge.derived[key] = _Models(knowledge.known[:0], knowledge, settings, seed)
+    return knowledge.derived[key]
+
+
+def scenes_of(knowledge: Knowledge, settings: Settings, seed: int) -> list[Scene]:
+    """For each view, the scene of the background and the negatives alone."""
+    return _without_batch(knowledge, settings, seed).scenes
 
 
 def _scene(
@@ -143,11 +144,18 @@ def _scene(
     return Scene(points, weights, centre, holds, seed)
 
 
-def _examples(knowledge: Knowledge, settings: Settings, seed: int) -> Examples:
+def examples_of(knowledge: Knowledge, settings: Settings, seed: int) -> Examples:
     if (key := (Examples, settings.views, seed)) not in knowledge.derived:
         known = knowledge.known, knowledge.labels, knowledge.relevant
         knowledge.derived[key] = Examples.of(*known, settings.views, seed)
     return knowledge.derived[key]
+
+
+def find_clusters(features: Tensor, settings: Settings, seed: int) -> Tensor:
+    if settings.clusterer == "kmeans" and settings.clusters is None:
+        return _quick_clusters(features, seed)
+    rounded = features.round(decimals=3)  # so that copies stay together
+    return cluster(rounded, settings.clusterer, settings.clusters, seed)
 
 
 def _quick_clusters(features: Tensor, seed: int) -> Tensor:

@@ -5,6 +5,9 @@ the whole scene varies most are damped, and the cosine to a class's mean is take
 An image of a new class has its like only in the scene, so the anchors are rivals to the classes.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -17,6 +20,33 @@ from relevance_gpu.scorers.relevance.scene import Placed, Scene
 
 _SURE = 0.95  # of the images of known classes are less novel than one that is surely new
 _LONE_BAR = 0.6  # with no class of two images, nothing can be held out
+
+
+@dataclass(frozen=True)
+class Standard:
+    """How like its class a known image usually is, and how far short of that others fall."""
+
+    usual: Tensor  # [kinds]
+    middle: Tensor | float
+    """Half of the images of known classes fall less short than this."""
+    bar: Tensor | float
+    """A share `keep` of them do."""
+    sure: Tensor | float
+    """Past this an image is surely new."""
+
+    @classmethod
+    def of(cls, held_out: Tensor, kinds: Tensor, count: int, keep: float, most: float = 1) -> Self:
+        """From the likeness of the first examples to the rest of their `kinds`, up to `most`."""
+        if len(held_out) == 0:
+            bar = _LONE_BAR * most
+            return cls(held_out.new_full((count,), most), bar / 2, bar, bar)
+        classes = torch.arange(count, device=kinds.device)
+        member, pooled = (classes[:, None] == kinds[: len(held_out)]).float(), held_out.mean()
+        own = (member @ held_out + pooled) / (member.sum(1) + 1)
+        # By its own standard a loose class takes in whatever is near it. So the more classes
+        # there are beyond two, the more each is held to the standard of them all.
+        usual = own.lerp(pooled, max(1 - 2 / count, 0))
+        return cls(usual, *prediction_bounds(usual @ member - held_out, 0.5, keep, _SURE))
 
 
 class Contrast:
@@ -35,24 +65,9 @@ class Contrast:
         self.damping, self.rivals, self.owners = scene.damping, _Rivals(scene), examples.owners
         means = normalize(group_sums(damped[0], examples.kinds, len(examples.owners)))
         self.means = scene.damped(means).T  # damping them again spares damping every image
-        self.usual = means.new_ones(len(means))
-        self.bar: Tensor | float = _LONE_BAR
-        self.middle: Tensor | float = _LONE_BAR / 2
-        """Half of the images of known classes are less novel than this."""
-        self.sure: Tensor | float = _LONE_BAR
-        """Past this novelty an image is surely new."""
-        if examples.held_out:
-            cosines = held_out_cosines(damped[0], damped[-1], examples.kinds, examples.held_out)
-            cosines = cosines - self.rivals(placed.components[: len(cosines)])
-            classes = torch.arange(len(means), device=means.device)
-            member = (classes[:, None] == examples.kinds[: len(cosines)]).float()
-            pooled = cosines.mean()
-            own = (member @ cosines + pooled) / (member.sum(1) + 1)
-            # By its own standard a loose class takes in whatever is near it. So the more classes
-            # there are beyond two, the more each is held to the standard of them all.
-            self.usual = own.lerp(pooled, max(1 - 2 / len(means), 0))
-            held_out = self.usual @ member - cosines
-            self.middle, self.bar, self.sure = prediction_bounds(held_out, 0.5, keep, _SURE)
+        cosines = held_out_cosines(damped[0], damped[-1], examples.kinds, examples.held_out)
+        cosines = cosines - self.rivals(placed.components[: len(cosines)])
+        self.standard = Standard.of(cosines, examples.kinds, len(means), keep)
 
     def __call__(self, placed: Placed) -> tuple[Tensor, Tensor]:
         """Novelty [N], and the nearest class."""
@@ -60,7 +75,7 @@ class Contrast:
         lengths = (1 - squares @ self.damping).clamp_min(1e-12).sqrt()
         best, nearest = (placed.directions @ self.means).max(1)
         claims = self.rivals(placed.components, squares.sum(1, True))
-        return self.usual[nearest] - best / lengths + claims, self.owners[nearest]
+        return self.standard.usual[nearest] - best / lengths + claims, self.owners[nearest]
 
 
 class _Rivals:

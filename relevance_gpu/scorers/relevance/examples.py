@@ -21,6 +21,7 @@ _HALVINGS, _ROUNDS, _SMALLEST_KIND = 2, 3, 8
 class Examples:
     """The classes take turns, so the first rows of any part are spread over its classes."""
 
+    rows: Tensor  # [E], places among the known rows
     points: Tensor  # [E, views, D], of length 1; the images of one-image classes come last
     kinds: Tensor  # [E]; a class that mixes unlike things is several kinds
     owners: Tensor  # the class of each kind
@@ -49,6 +50,7 @@ class Examples:
         relevant = relevant[turns[rows][relevant].argsort(stable=True)]
         kinds, owners = _kinds(points[:, 0], labels, len(matters))
         return cls(
+            rows=rows,
             points=points,
             kinds=kinds,
             owners=owners,

@@ -11,7 +11,7 @@ from torch.nn.functional import normalize, pad
 from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Correction, Described
+from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
 from relevance_gpu.scorers.relevance.bar import Bar
 from relevance_gpu.scorers.relevance.contrast import Contrast
 from relevance_gpu.scorers.relevance.evidence import Evidence, families, likeliest, merged, phrases
@@ -83,7 +83,7 @@ class Model:
             ones = torch.ones_like(whole.prior)
             return Reading(whole, ones, ones.bool(), -ones.long(), ones)
         novelty, nearest = map(torch.cat, zip(*judged, strict=True))
-        unknown = novelty > self.contrast.bar
+        unknown = novelty > self.contrast.standard.bar
         matters = self.knowledge.relevant[nearest]
         prior = torch.where(matters > unknown, whole.prior.relu(), whole.prior)  # even odds or more
         ceiling = torch.where(matters | unknown, 1.0, 0.5)
@@ -94,9 +94,11 @@ class Model:
         if len(knowledge.answers) == 0:
             return images
         if self._answers is None or self._answers[0] is not knowledge:
-            told = Described.joined([self._pins, self.read(knowledge.answered).described])
+            placed = self._place(unit(knowledge.answered.unflatten(1, (len(self.scenes), -1))))
+            told = Described.joined([self._pins, self._read([placed]).described])
+            reach = Reach.of(placed[0].directions, knowledge.answers)
             answers = torch.cat([self._pins.prior.sigmoid(), knowledge.answers])
-            self._answers = knowledge, Correction(told, answers, tuned.WIDTH)
+            self._answers = knowledge, Correction(told, answers, reach)
         return self._answers[1](images)
 
     @cached_property
@@ -112,8 +114,8 @@ class Model:
         typical = ~new
         if self.contrast:
             novelty, nearest = self.contrast(scene.sample)
-            new = novelty > self.contrast.sure
-            typical = self.knowledge.relevant[nearest] & (novelty < self.contrast.middle)
+            new = novelty > self.contrast.standard.sure
+            typical = self.knowledge.relevant[nearest] & (novelty < self.contrast.standard.middle)
         weights = likeliest(_over_views([e.of_sample for e in self.evidence]), new)
         for evidence in self.evidence:
             evidence.expand(weights)
@@ -160,7 +162,7 @@ class Model:
         told = Described.joined(parts)
         answers = told.prior.sigmoid()
         answers[len(yes) :] = 0
-        return Correction(told, answers, tuned.NARROW)
+        return Correction(told, answers, Reach(tuned.NARROW))
 
 
 def _over_views(views: list[Tensor]) -> Tensor:

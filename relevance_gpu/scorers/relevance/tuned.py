@@ -1,8 +1,44 @@
-"""Every constant of the default scorer that was chosen by measuring.
+"""Every constant of the `kin` and `scene` scorers that was chosen by measuring.
 
-They were chosen on the tuning tasks of `benchmarks/tasks.py`. docs/method/scorer.md explains the
-steps, and `benchmarks/ablation.py` shows what each is worth on the held-out tasks.
+docs/method/scorer.md explains the steps, and docs/method/benchmarks.md says what was tuned on what.
 """
+
+# Names: the probability that a thing matters, by where its name lies from a relevant class's
+CLOSE = 0.97
+"""It is in the class's own group, or a prompt names it."""
+KINDRED = 0.9
+"""It is among the class's kin."""
+COUSIN = 0.12
+"""It is one step outside the kin. At k steps, this is divided by k²."""
+UNRELATED = 0.005
+"""It is anywhere else, or is an irrelevant class."""
+BORNE = 0.25
+"""A class's label is believed if its examples fall among its kin with this probability."""
+CLEAR = 0.4
+"""A class whose label is no name belongs to the groups that its examples fall in with this one."""
+
+# Looks
+SHARE, SHARE_IN_DOUBT = 0.5, 0.4
+"""Looks speak for an object from this share of the examples' own evidence. The second is for a
+model with no background, negatives or irrelevant class to show what is usual."""
+LOOKS_ALONE = 10.0
+"""Log-odds for a unit of that share, where there are no names."""
+LOOKS_BESIDE = 3.0
+"""The same beside names."""
+
+# Known or new
+NAME_CREDIT = 0.05
+"""The likeness in one unit of log-odds that an object bears a class's name and not its kin's."""
+DOUBT = 0.001
+"""A probability below this is no evidence of that."""
+
+# What the batch adds
+NEIGHBOURS = 8
+"""With names, an object pools its log-odds with so many of its like."""
+ALIKE = 0.5
+"""Over this much cosine, a neighbour's weight falls to 1/e."""
+BENEFIT = 0.4
+"""Without names, the log-odds that are added to the scene's."""
 
 # The scene
 FEW = 5
@@ -44,6 +80,14 @@ NARROW = 0.1
 """The same for negatives and irrelevant examples, which are many, and were not asked for."""
 AMPLITUDE = 100.0
 """The prior variance of that effect, in log-odds squared."""
+LONE, LONE_WIDTH = 1.5, 0.15
+"""Up to so many unlike answers, the effect has this width and no linear part."""
+SAME = 0.3
+"""Noes that lie within about this much cosine count as one."""
+AGREED = 2.0
+"""After so many more, it has its whole reach."""
+BAR_CUE, LOOKS_CUE, GROUP_CUE = 0.2, 0.5, 0.3
+"""How freely answers move the `kin` scorer's threshold, its weight on looks, and each group."""
 
 # Novelty
 SHRINKAGE = 3.0

@@ -1,0 +1,51 @@
+"""Known or new, for one object alone: by its looks, and by its names where there are any."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from relevance_gpu.ops.tensors import group_sums
+from relevance_gpu.scorers.relevance.contrast import Standard, held_out_cosines
+from relevance_gpu.scorers.relevance.examples import Examples
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What objects are compared with the known classes by."""
+
+    likeness: list[Tensor]
+    """Vectors [N, ·] of length 1: the looks, and then the roots of the names' probabilities."""
+    credit: Tensor
+    """What [N, classes] bearing a class's name, and not that of its kin, adds to the likeness."""
+
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return type(self)([part[rows] for part in self.likeness], self.credit[rows])
+
+
+class Recogniser:
+    """Novelty is how far an object's likeness to the nearest class falls short of an example's.
+
+    Args:
+        known: The traits of the `examples`.
+        examples: A sample of the known objects.
+        keep: The share of held-out examples that count as known.
+    """
+
+    def __init__(self, known: Traits, examples: Examples, keep: float) -> None:
+        self.owners, kinds, count = examples.owners, examples.kinds, examples.held_out
+        self.means = [
+            normalize(group_sums(part, kinds, len(self.owners))).T for part in known.likeness
+        ]
+        own = known.credit[:count].gather(1, self.owners[kinds[:count], None])[:, 0]
+        for part in known.likeness:
+            own = own + held_out_cosines(part, examples.points[:, -1], kinds, count)
+        self.standard = Standard.of(own, kinds, len(self.owners), keep, len(self.means))
+
+    def __call__(self, traits: Traits) -> tuple[Tensor, Tensor]:
+        """Novelty [N], which is new above `standard.bar`, and the nearest class."""
+        alike = [part @ means for part, means in zip(traits.likeness, self.means, strict=True)]
+        best, nearest = (torch.stack(alike).sum(0) + traits.credit[:, self.owners]).max(1)
+        return self.standard.usual[nearest] - best, self.owners[nearest]

@@ -1,0 +1,1 @@
+"""Names for things, and the probability of each name for an object."""
