@@ -1,7 +1,7 @@
 """Our tracker beside those of the `trackers` package, on the same boxes from moving cameras.
 
     pip install trackers
-    python benchmarks/tracks.py SET [--clips 24] [--steps 1 3 8]
+    python benchmarks/tracks.py SET [--clips 16] [--steps 1 3 8]
 
 SET is laid out as for field.py. Its pictures are named CLIP_NUMBER, at 8 frames a second, and each
 has one box, on its clip's subject. A step of 8 is what `--fps 1` takes.
@@ -75,13 +75,13 @@ def pieces(clip: Objects, events: list[int], truth: field.Truth) -> tuple[int, i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("set", type=Path)
-    parser.add_argument("--clips", type=int, default=24)
+    parser.add_argument("--clips", type=int, default=16)
     parser.add_argument("--steps", type=int, nargs="+", default=[1, 3, 8])
     args = parser.parse_args()
     truth, clips = field.read_truth(args.set, 1), defaultdict(list)
     for path in truth:
         clips[path.rpartition("_")[0]].append(path)
-    pipeline = RelevancePipeline(objects="moving")
+    pipeline = RelevancePipeline("dinov2-small", objects="moving")
     for step in args.steps:
         chosen = [paths[::step] for paths in spread(list(clips.values()), args.clips)]
         found = [pipeline.embed(paths) for paths in chosen]

@@ -14,6 +14,7 @@ from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.encoders import NAMER
+from relevance_gpu.encoders.own import OwnEncoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.candidates import Detectors
 from relevance_gpu.finders.events import find_events
@@ -57,7 +58,8 @@ class RelevancePipeline:
     PIL images or arrays.
 
     Args:
-        encoder: dinov2-small (the default), clip, another model's name, or a local folder.
+        encoder: dinov2-small (the default), clip, another model's name, a local folder, or your
+            own network from pictures [N, 3, H, W], with values from 0 to 1, to embeddings [N, D].
         namer: The model that names things, or off. Left out: clip beside the default encoder,
             and otherwise the encoder itself if it reads text.
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
@@ -72,7 +74,7 @@ class RelevancePipeline:
 
     def __init__(
         self,
-        encoder: str | os.PathLike | None = None,
+        encoder: str | os.PathLike | torch.nn.Module | None = None,
         *,
         namer: str | os.PathLike | None = None,
         image_size: int | None = None,
@@ -84,6 +86,10 @@ class RelevancePipeline:
         finder: Any = None,
         **options: Any,
     ) -> None:
+        own = None
+        if isinstance(encoder, torch.nn.Module):
+            own = OwnEncoder(encoder, image_size)
+            encoder = own.name
         name = None if encoder is None else os.fspath(encoder)
         namer = os.fspath(namer) if isinstance(namer, os.PathLike) else namer
         self.settings, self.seed = ModelOptions(name, image_size, preset, detector, namer), seed
@@ -92,11 +98,11 @@ class RelevancePipeline:
         if gpus is not None and gpus > 1:
             raise InputError("One pipeline uses one GPU. For more, use RelevanceModule with DDP.")
         self.embedder = Embedder(name, image_size, hardware, seed, self.settings.namer)
-        if not (finder is None or callable(finder) or hasattr(finder, "find")) or isinstance(
-            finder, str
-        ):
+        self.embedder.encoder = own
+        if not (finder is None or callable(finder) or hasattr(finder, "warm_up")):
             raise InputError(
-                "finder takes a function from a picture to its boxes. Name a way with objects=."
+                "finder takes a function from a picture to its boxes, or an object with warm_up "
+                "and find. Name one of our ways with objects=."
             )
         self.finder, self._detectors = finder, Detectors()
         self.model = ModelFiles(self._new_detector())
@@ -105,7 +111,7 @@ class RelevancePipeline:
 
     @classmethod
     def load(cls, path: str | os.PathLike, **keywords: Any) -> Self:
-        """Open a model that `save` or `relevance-gpu fit` wrote. It remembers its encoder."""
+        """Open a model file, or a checkpoint of `RelevanceModule`. It remembers its encoder."""
         pipeline = cls(**keywords)
         if pipeline.settings.preset != "default" or pipeline.settings.detector:
             raise InputError(

@@ -9,13 +9,21 @@ from typing import Any
 
 from jsonargparse import ArgumentParser
 from lightning import LightningModule, Trainer, seed_everything
+from lightning.pytorch import callbacks
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 
 from relevance_gpu.cli.arguments import Parser
 from relevance_gpu.pipeline.hardware import Hardware, device_for
 
-_QUIET = ("logger", "enable_checkpointing", "enable_model_summary", "enable_progress_bar")
+_NEEDED_BY = {
+    callbacks.Checkpoint: "enable_checkpointing",
+    callbacks.ModelSummary: "enable_model_summary",
+    callbacks.ProgressBar: "enable_progress_bar",
+    callbacks.LearningRateMonitor: "logger",
+    callbacks.DeviceStatsMonitor: "logger",
+}
+"""These options of the Trainer are off, unless a callback that the user gave needs one."""
 _HARMLESS = (
     "LightningCLI's args parameter",
     "The number of training batches",
@@ -62,17 +70,22 @@ class TrainerCLI(LightningCLI):
         precision = self.config.precision or (trainer.precision if self._precision_given else None)
         return Hardware.of(device, precision, *processes)
 
+    def as_yaml(self) -> str:
+        """The options as they were given, for `--config`."""
+        return self.parser.dump(self._given, skip_validation=True)
+
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         self._add_flags(parser)
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
-        parser.set_defaults({f"trainer.{option}": False for option in _QUIET})
+        parser.set_defaults({f"trainer.{option}": False for option in _NEEDED_BY.values()})
 
     def _set_seed(self) -> None:
         seed_everything(int(self.config.seed), workers=True, verbose=False)
 
     def instantiate_classes(self) -> None:
+        self._given = self.config.clone()
         gpus, trainer = self.config.gpus, self.config.trainer
         device = device_for(gpus)
         if gpus is not None or trainer.accelerator == "auto":
@@ -84,6 +97,11 @@ class TrainerCLI(LightningCLI):
             on_gpu = trainer.accelerator in ("cuda", "gpu")
             trainer.precision = Hardware.of(device if on_gpu else device_for(0), None).precision
         self.config_init = self.parser.instantiate(self.config)
+        given = self.config_init.trainer.callbacks or []
+        for callback in given if isinstance(given, list) else [given]:
+            for kind, option in _NEEDED_BY.items():
+                if isinstance(callback, kind) and not self.config_init.trainer[option]:
+                    self.config_init.trainer[option] = True
         if not trainer.plugins and not _follow_launcher(trainer.devices, trainer.num_nodes):
             self.config_init.trainer.plugins = [LightningEnvironment()]
 

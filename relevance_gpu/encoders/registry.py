@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from relevance_gpu.encoders import own
 from relevance_gpu.encoders.base import Encoder
 from relevance_gpu.encoders.hub import cache_first
 from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, TransformersEncoder
@@ -38,6 +39,11 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
             a Hugging Face repository, or a folder that holds such a repository's files.
         size: The input's side in pixels, if not the model's own.
     """
+    if name.startswith(own.PREFIX):
+        raise InputError(
+            f"The model was fitted with your own network, {name.removeprefix(own.PREFIX)}. "
+            "Give that again as encoder=, with its image_size."
+        )
     name = canonical(name)
     if size is None and name == "dinov2-small":
         size = _DINOV2_SIZE

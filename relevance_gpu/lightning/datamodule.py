@@ -51,7 +51,9 @@ class RelevanceDataModule(LightningDataModule):
     """A source, and which of its classes are known and which matter.
 
     With `known`, the source is split: `fit` gets the training pictures of those classes, and `test`
-    and `predict` get the test pictures of every class. Without it, each gets the whole source.
+    and `predict` get the test pictures of every class. Validation gets the training pictures of the
+    other classes or, if there are none, the test pictures. Without `known`, each gets the whole
+    source, and there is no validation.
 
     Args:
         source: A folder, a video, a manifest, a file of embeddings, or a list of pictures.
@@ -90,6 +92,9 @@ class RelevanceDataModule(LightningDataModule):
     def train_dataloader(self) -> _Loader:
         return self._loader("fit")
 
+    def val_dataloader(self) -> _Loader | list[_Loader]:
+        return [_Loader(part)] if (part := self._validation) else []
+
     def test_dataloader(self) -> _Loader:
         return self._loader("test")
 
@@ -102,7 +107,7 @@ class RelevanceDataModule(LightningDataModule):
     def _part(self, stage: str) -> Part:
         if stage == "predict" and self.known is None:
             return Part(self._open(labelled=False))
-        examples, tested = self._parts
+        examples, _, tested = self._parts
         if stage != "fit":
             return Part(tested, self.relevant)
         taught = self.relevant
@@ -115,19 +120,34 @@ class RelevanceDataModule(LightningDataModule):
         return Part(examples, taught, self.evidence)
 
     @cached_property
-    def _parts(self) -> tuple[Source, Source]:
-        """What to learn from, and what to test on."""
+    def _validation(self) -> Part | None:
+        """Pictures of both relevant and irrelevant unknown classes, if there are any."""
+        if not (self.known and self.relevant):
+            return None
+        for source in filter(None, self._parts[1:]):
+            unknown = {item.label for item in source.items} - {*self.known}
+            if {name in self.relevant for name in unknown} == {True, False}:
+                return Part(source, self.relevant)
+        return None
+
+    @cached_property
+    def _parts(self) -> tuple[Source, Source | None, Source]:
+        """What to learn from, the training pictures of the other classes, and what to test on."""
         source = self._open(labelled=True)
         if self.known is None:
-            return source, source
+            return source, None, source
         known = self.known
         source.require_classes([*known, *(self.relevant or [])])
+        others = [
+            n for n, i in enumerate(source.items) if i.split == "train" and i.label not in known
+        ]
+        spare = replace(source.take(others), skipped=[]) if others else None
         source = source.where(lambda item: item.split != "train" or item.label in known)
         if (count := self.options.sample) is not None:  # of the whole, and not of each part
             source = source.take(sample_rows(source.items, count, self.seed))
             source = replace(source, options=replace(source.options, sample=None))
         train, test = split_rows(source.items, known, self.seed)
-        return source.take(train), replace(source.take(test), skipped=[])
+        return source.take(train), spare, replace(source.take(test), skipped=[])
 
     def _open(self, labelled: bool) -> Source:
         sound = self.trainer is not None and self.trainer.lightning_module.takes_sound()  # type: ignore[operator]

@@ -1,7 +1,8 @@
 """The LightningModule. It holds a pipeline, and tells it where the Trainer computes."""
 
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,7 +31,8 @@ class RelevanceModule(LightningModule):
     holds the detector, and names the encoder without copying its weights.
 
     Args:
-        encoder: dinov2-small (the default), clip, another model's name, or a local folder.
+        encoder: dinov2-small (the default), clip, another model's name, a local folder, or your
+            own network from pictures [N, 3, H, W], with values from 0 to 1, to embeddings [N, D].
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
         preset: The detector's settings: default, thesis or thesis-full.
         detector: Single settings that override the preset's.
@@ -43,7 +45,7 @@ class RelevanceModule(LightningModule):
 
     def __init__(
         self,
-        encoder: str | None = None,
+        encoder: str | nn.Module | None = None,
         image_size: int | None = None,
         preset: str = "default",
         detector: dict[str, Any] | None = None,
@@ -53,7 +55,7 @@ class RelevanceModule(LightningModule):
         namer: str | None = None,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters()
+        self.save_hyperparameters(ignore=["encoder"] * isinstance(encoder, nn.Module))
         self.pipeline = RelevancePipeline(
             encoder,
             namer=namer,
@@ -65,9 +67,18 @@ class RelevanceModule(LightningModule):
         )
         self.run: Run | None = None
         """The tables of the last `test` or `predict`."""
-        self._parts: list[Part] = []
+        self._taught: list[Part] = []
+        self._measured: list[Part] = []
+        self._learnt = 0  # how many of the training batches the detector was fitted on
         # DDP wants a parameter, and ModelCheckpoint saves only after an optimiser's step.
         self.placeholder = nn.Parameter(torch.zeros(()))
+
+    @classmethod
+    def load(cls, path: str | Path, **keywords: Any) -> Self:
+        """A module that holds the model in a file of `relevance-gpu fit`, or in a checkpoint."""
+        module = cls(**keywords)
+        module.pipeline.model = ModelFiles.load(Path(path).expanduser())
+        return module
 
     @property
     def detector(self) -> RelevanceDetector:
@@ -85,45 +96,36 @@ class RelevanceModule(LightningModule):
         return self._scores(run)["relevance"]
 
     def training_step(self, batch: Any) -> Tensor:
-        self._parts.append(self._as_part(batch))
+        self._taught.append(self._as_part(batch))
         return self.placeholder.square()
 
+    def on_validation_start(self) -> None:
+        self._learn()  # Lightning validates before the training epoch has ended
+
     def on_train_epoch_end(self) -> None:
-        part = self._whole()
-        matter = class_names(self.hparams["relevant"])
-        present = {item.label for item in part.source.items}
-        taught = part.relevant or [name for name in matter or [] if name in present] or matter
-        relevant: Names | None = None if taught is None else [*taught]
-        self._placed(shared=True).fit(part.source, relevant, **part.evidence)
+        self._learn()
         self.trainer.should_stop = True
 
+    def validation_step(self, batch: Any) -> None:
+        if not self.trainer.sanity_checking:
+            self._measured.append(self._as_part(batch))
+
+    def on_validation_epoch_end(self) -> None:
+        if self._measured:
+            self._log_ranking("val/")
+
     def test_step(self, batch: Any) -> None:
-        self._parts.append(self._as_part(batch))
+        self._measured.append(self._as_part(batch))
 
     def on_test_epoch_end(self) -> None:
-        """Log how well the pictures of unknown classes are ranked."""
-        part = self._whole()
-        run = self._triage(part)
-        results = run.results
-        labels = np.array(run.stored.rows["label"].to_pylist())[results.row]
-        matter = part.relevant or class_names(self.hparams["relevant"]) or []
-        unknown = ~np.isin(labels, self.detector.classes) & run.measured[results.row]
-        truth = torch.from_numpy(np.isin(labels[unknown], matter))
-        if truth.all() or not truth.any():
-            raise InputError(
-                "There is nothing to rank: the test images need a relevant class and an irrelevant "
-                "one that are not in --known."
-            )
-        relevance = torch.from_numpy(results.relevance[unknown]).to(self.device)
-        for metric in (auroc, average_precision):
-            self.log(metric.__name__, metric(relevance, truth), sync_dist=True)
+        self._log_ranking("")
 
     def predict_step(self, batch: Any) -> dict[str, Any]:
         """For each picture, in the source's order: `id`, `bucket`, and tensors of its scores."""
         return self._scores(self._triage(self._as_part(batch)))
 
     def setup(self, stage: str) -> None:
-        self._parts = []
+        self._taught, self._measured, self._learnt = [], [], 0
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.SGD([self.placeholder], lr=0.0)
@@ -132,9 +134,7 @@ class RelevanceModule(LightningModule):
         return self.detector.get_extra_state()
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        detector = RelevanceDetector()
-        detector.set_extra_state(state)
-        self.pipeline.model = ModelFiles(detector)
+        self.pipeline.model = ModelFiles.of_state(state)
 
     def _placed(self, shared: bool = False) -> RelevancePipeline:
         """The pipeline on this module's device. If `shared`, every process must call it alike."""
@@ -160,13 +160,37 @@ class RelevanceModule(LightningModule):
             raise InputError("With several processes, give a RelevanceDataModule.")
         inputs, labels = _unpacked(batch)
         if labels is None and not self.trainer.predicting:
-            raise InputError("To fit or test, the loader must give (inputs, labels).")
+            raise InputError("To fit, validate or test, the loader must give (inputs, labels).")
         return Part(self.pipeline.open(inputs, labelled=labels is not None, labels=labels))
 
-    def _whole(self) -> Part:
-        """The epoch's batches as one."""
-        parts, self._parts = self._parts, []
-        return replace(parts[0], source=joined([part.source for part in parts]))
+    def _learn(self) -> None:
+        """Fit on the training batches so far, unless that has been done."""
+        if len(self._taught) == self._learnt:
+            return
+        part, self._learnt = _as_one(self._taught), len(self._taught)
+        matter = class_names(self.hparams["relevant"])
+        present = {item.label for item in part.source.items}
+        taught = part.relevant or [name for name in matter or [] if name in present] or matter
+        relevant: Names | None = None if taught is None else [*taught]
+        self._placed(shared=True).fit(part.source, relevant, **part.evidence)
+
+    def _log_ranking(self, prefix: str) -> None:
+        """Log how well the pictures of unknown classes are ranked."""
+        part, self._measured = _as_one(self._measured), []
+        run = self._triage(part)
+        results = run.results
+        labels = np.array(run.stored.rows["label"].to_pylist())[results.row]
+        matter = part.relevant or class_names(self.hparams["relevant"]) or []
+        unknown = ~np.isin(labels, self.detector.classes) & run.measured[results.row]
+        truth = torch.from_numpy(np.isin(labels[unknown], matter))
+        if truth.all() or not truth.any():
+            raise InputError(
+                "There is nothing to rank: the test images need a relevant class and an irrelevant "
+                "one that are not in --known."
+            )
+        relevance = torch.from_numpy(results.relevance[unknown])
+        for metric in (auroc, average_precision):
+            self.log(prefix + metric.__name__, metric(relevance, truth), sync_dist=True)
 
     def _scores(self, run: Run) -> dict[str, Any]:
         results = run.results
@@ -179,6 +203,10 @@ class RelevanceModule(LightningModule):
             name: torch.from_numpy(getattr(results, name)[entries]).to(self.device)
             for name in ("relevance", "novelty", "cluster", "alert")
         }
+
+
+def _as_one(parts: list[Part]) -> Part:
+    return replace(parts[0], source=joined([part.source for part in parts]))
 
 
 def _unpacked(batch: Any) -> tuple[Any, Any]:

@@ -66,7 +66,7 @@ class Finding:
                 "The model was fitted with your own finder. Give it again as finder=, or choose "
                 "another way with --objects."
             )
-        return self.own if hasattr(self.own, "find") else ByFunction(self.own)
+        return self.own if hasattr(self.own, "warm_up") else ByFunction(self.own)
 
     def way_for(self, asked: str | None) -> str:
         return asked or (self.way if self.own is None else OWN)

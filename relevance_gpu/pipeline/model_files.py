@@ -10,6 +10,8 @@ from relevance_gpu.ops.files import file_stamp
 from relevance_gpu.ops.outputs import require_own
 from relevance_gpu.pipeline.examples import remember_places
 from relevance_gpu.pipeline.refitting import set_aside
+from relevance_gpu.store.checkpoint import is_checkpoint, read_checkpoint
+from relevance_gpu.store.model import State
 
 
 class ModelFiles:
@@ -21,9 +23,17 @@ class ModelFiles:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        if is_checkpoint(path):  # it is never written to, so a run gets a model of its own
+            return cls.of_state(read_checkpoint(path))
         stamp, model = file_stamp(path), cls(RelevanceDetector.load(path))
         model._files[path.resolve()] = stamp, model.state
         return model
+
+    @classmethod
+    def of_state(cls, state: State) -> Self:
+        detector = RelevanceDetector()
+        detector.set_extra_state(state)
+        return cls(detector)
 
     @property
     def state(self) -> Any:

@@ -1,6 +1,6 @@
 """Figures in one style. They use no global state and need no display."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from relevance_gpu.ops.files import atomic_write
+from relevance_gpu.stages.distance import METRICS
 from relevance_gpu.stages.metrics import auroc, average_precision, pr_curve, roc_curve
 
 if TYPE_CHECKING:
@@ -46,15 +47,25 @@ def save_figure(figure: "Figure", path: Path) -> None:
         figure.savefig(scratch)
 
 
+def colour_of(scorer: str) -> str:
+    """Each cluster distance keeps its colour from plot to plot. Any other scorer has the first."""
+    return COLOURS[1 + METRICS.index(scorer)] if scorer in METRICS else COLOURS[0]
+
+
 def roc_figure(scores: Mapping[str, Tensor], truth: Tensor, title: str) -> "Figure":
     """A ROC curve for each named score."""
     with new_figure() as (figure, axes):
         for name, values in scores.items():
             fpr, tpr = roc_curve(values, truth)
-            axes.plot(fpr.cpu(), tpr.cpu(), label=f"{name} ({auroc(values, truth):.3f})")
+            axes.plot(
+                fpr.cpu(),
+                tpr.cpu(),
+                color=colour_of(name),
+                label=f"{name} ({auroc(values, truth):.3f})",
+            )
         axes.plot([0, 1], [0, 1], ":", color="grey", linewidth=1)
         axes.set(title=title, xlabel="False positive rate", ylabel="True positive rate")
-        axes.legend(loc="lower right")
+        figure.legend(loc="outside right upper")
     return figure
 
 
@@ -64,21 +75,27 @@ def pr_figure(scores: Mapping[str, Tensor], truth: Tensor, title: str) -> "Figur
         for name, values in scores.items():
             recall, precision = pr_curve(values, truth)
             label = f"{name} ({average_precision(values, truth):.3f})"
-            axes.plot(recall.cpu(), precision.cpu(), label=label)
+            axes.plot(recall.cpu(), precision.cpu(), color=colour_of(name), label=label)
         axes.axhline(float(truth.float().mean()), linestyle=":", color="grey", linewidth=1)
         axes.set(title=title, xlabel="Recall", ylabel="Precision", ylim=(0, 1.02))
-        axes.legend(loc="lower left")
+        figure.legend(loc="outside right upper")
     return figure
 
 
-def draw_bands(axes: "Axes", curves: Mapping[str, Mapping[int, Sequence[float]]]) -> None:
+def draw_bands(
+    axes: "Axes",
+    curves: Mapping[str, Mapping[int, Sequence[float]]],
+    colour: Callable[[str], str | None] = lambda _: None,
+) -> None:
     """A line of means, in a band of ± one standard deviation, for each name: x → values."""
     import numpy as np
     from matplotlib.ticker import MaxNLocator
 
     for name, curve in curves.items():
         mean, std = (np.array([f(values) for values in curve.values()]) for f in (np.mean, np.std))
-        (line,) = axes.plot(list(curve), mean, marker="o", markersize=3, label=name)
+        (line,) = axes.plot(
+            list(curve), mean, marker="o", markersize=3, color=colour(name), label=name
+        )
         axes.fill_between(list(curve), mean - std, mean + std, color=line.get_color(), alpha=0.12)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 

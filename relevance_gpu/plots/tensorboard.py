@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -34,6 +34,20 @@ def new_writer(folder: Path) -> Iterator["SummaryWriter"]:
         yield writer
     for path in earlier:
         path.replace(path.with_name(path.name.replace("tfevents", "earlier")))
+
+
+def add_settings(
+    writer: "SummaryWriter", settings: Mapping[str, object], metrics: Mapping[str, Any]
+) -> None:
+    """A row for the HParams table. `add_hparams` would put it in a run of its own."""
+    from torch.utils.tensorboard.summary import hparams
+
+    plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()}
+    results = {name: metrics[name] for name in ("auroc", "average_precision")}
+    for summary in hparams(plain, results):
+        writer._get_file_writer().add_summary(summary)
+    for name, value in results.items():
+        writer.add_scalar(name, value, 0)
 
 
 def add_ranking(writer: "SummaryWriter", name: str, scores: Tensor, truth: Tensor) -> None:

@@ -133,7 +133,7 @@ class Evaluation:
         scores = {name: values[self.is_unknown] for name, values in self.scores.items()}
         curves = self.auc_by_known_classes()
         with figures.new_figure() as (by_known, axes):
-            figures.draw_bands(axes, curves)
+            figures.draw_bands(axes, curves, figures.colour_of)
             axes.set(xlabel="Relevant known classes", ylabel="AUROC on unknown classes")
             by_known.legend(loc="outside right upper")
         seed, device = self.detector.seed, torch.device("cpu")
@@ -145,6 +145,7 @@ class Evaluation:
         }
         layout = map_2d(shown.embeddings, self.detector.settings.reduce == "umap", seed)
         with tensorboard.new_writer(folder) as writer:
+            tensorboard.add_settings(writer, self._settings, self.metrics)
             writer.add_figure("roc", figures.roc_figure(scores, self.truth, "Unknown classes"), 0)
             writer.add_figure("pr", figures.pr_figure(scores, self.truth, "Unknown classes"), 0)
             writer.add_figure("auc_by_known_classes", by_known, 0)
@@ -155,6 +156,12 @@ class Evaluation:
                     writer.add_scalar(f"auc_by_known_classes/{name}", sum(aucs) / len(aucs), k)
             columns = {"label": [item.label for item in shown.items], **panels}
             tensorboard.add_projector(writer, shown.embeddings, shown.items, columns)
+
+    @property
+    def _settings(self) -> dict[str, object]:
+        detector = self.detector
+        run = {"encoder": (detector.info.encoder or {}).get("name"), "seed": detector.seed}
+        return run | {"known": ",".join(detector.classes)} | vars(detector.settings)
 
     @property
     def _name(self) -> str:

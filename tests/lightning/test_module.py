@@ -4,15 +4,18 @@ import csv
 import json
 import subprocess
 import sys
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from lightning import Trainer
-from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 from PIL import Image
 from sklearn.metrics import average_precision_score, roc_auc_score
+from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from relevance_gpu import (
@@ -22,6 +25,8 @@ from relevance_gpu import (
     RelevanceModule,
     RelevancePipeline,
 )
+from relevance_gpu.cli.main import main
+from relevance_gpu.review.session import Session
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
 KNOWN, RELEVANT = ["a0", "a1", "b0"], ["a0", "a1", "a2"]
@@ -133,3 +138,67 @@ with open(f"{{trainer.global_rank}}-of-{{trainer.world_size}}.json", "w") as fil
         json.loads((tmp_path / f"{n}.json").read_text()) for n in ("0-of-1", "0-of-2", "1-of-2")
     )
     assert two == [one, one]
+
+
+def test_validation_can_be_monitored_and_leaves_the_test_pictures_alone(task, trainer):
+    source, train, *_ = task
+    with np.load(source) as file:
+        spare = (file["split"] == "train") & ~np.isin(file["labels"], KNOWN)
+        points, labels = file["embeddings"][spare], file["labels"][spare]
+    relevance = RelevanceDetector().fit(*train, ["a0", "a1"]).triage(points).relevance
+    best = ModelCheckpoint(monitor="val/average_precision", mode="max")
+    trainer = trainer(callbacks=[best, EarlyStopping("val/auroc", mode="max")])
+    trainer.fit(RelevanceModule(), RelevanceDataModule(source, KNOWN, RELEVANT))
+    assert best.best_model_score == pytest.approx(
+        average_precision_score(labels == "a2", relevance)
+    )
+    assert trainer.callback_metrics["val/auroc"] == pytest.approx(
+        roc_auc_score(labels == "a2", relevance)
+    )
+
+
+def test_a_checkpoint_is_a_model_and_is_never_written_to(task, trainer, tmp_path):
+    source, _, (points, _), relevance, _ = task
+    (trainer := trainer()).fit(RelevanceModule(), RelevanceDataModule(source, KNOWN, RELEVANT))
+    before = (path := Path(trainer.checkpoint_callback.best_model_path)).read_bytes()
+    main(["triage", "--detector", str(path), "--source", source, "--out", f"{tmp_path}/run"])
+    with closing(Session(tmp_path / "run")) as review:
+        review.answer([0], True)
+    assert path.read_bytes() == before and (tmp_path / "run/run.model").is_file()
+    RelevancePipeline.load(path).save(tmp_path / "model")
+    assert RelevanceModule.load(tmp_path / "model")(points).equal(relevance)
+    with pytest.raises(InputError, match="neither a model nor"):
+        RelevancePipeline.load(source)
+
+
+def test_any_network_is_an_encoder(survey, trainer):
+    network = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout())
+    module, trainer = RelevanceModule(network, image_size=64), trainer()
+    trainer.fit(module, RelevanceDataModule(survey / "examples", relevant="red"))
+    files = sorted(survey.glob("examples/*/*"))
+    colours = [np.asarray(Image.open(file)).mean((0, 1)) / 255 for file in files]
+    np.testing.assert_allclose(module.detector.known, colours, atol=1e-4)
+    assert network.training
+
+    path = trainer.checkpoint_callback.best_model_path
+    assert RelevanceModule.load_from_checkpoint(path, encoder=network)(files).equal(module(files))
+    with pytest.raises(InputError, match="your own network"):
+        RelevanceModule.load_from_checkpoint(path)(files)
+    network[0] = nn.AdaptiveMaxPool2d(1)  # no weight has changed
+    assert (
+        RelevancePipeline(network, image_size=64).embed(files).looks > module.detector.known
+    ).all()
+
+
+def test_evaluate_takes_callbacks_and_can_be_repeated_from_its_record(task, tmp_path, monkeypatch):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    monkeypatch.chdir(tmp_path)
+    flags = f"--source {task[0]} --known a0,a1,b0 --relevant a0,a1,a2 --model.detector.keep 0.9"
+    callback = "--trainer.callbacks+=ModelCheckpoint --trainer.callbacks.monitor=val/auroc"
+    main(f"evaluate {flags} --seed 3 {callback} --out first".split())
+    assert list(tmp_path.rglob("*.ckpt"))
+    main(["evaluate", "--config", "first/config.yaml", "--out", "again"])
+    assert Path("first/metrics.json").read_text() == Path("again/metrics.json").read_text()
+    recorded = EventAccumulator("first").Reload().PluginTagToContent("hparams")
+    assert b"keep" in recorded["_hparams_/session_start_info"]

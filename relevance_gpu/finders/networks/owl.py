@@ -71,7 +71,7 @@ def load_detector() -> tuple[Any, Any]:
     from transformers import AutoTokenizer, OwlViTForObjectDetection
 
     def load() -> tuple[Any, Any]:
-        network = OwlViTForObjectDetection.from_pretrained(REPOSITORY, dtype="float32")
+        network: Any = OwlViTForObjectDetection.from_pretrained(REPOSITORY, dtype="float32")
         tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
         if len(tokenizer) < network.config.text_config.vocab_size:  # as after a broken download
             raise FileNotFoundError("its vocabulary is missing")
