@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from relevance_gpu.data.records import Box
 from relevance_gpu.data.sequences import BURST_SECONDS
+from relevance_gpu.finders.boxes import iou
 
 # A hidden object is waited for through so many pictures, or so many seconds if that is longer.
 _MISSES, _GAP_SECONDS = 2, 3.0
@@ -22,7 +23,9 @@ _PARTLY_SEEN = 0.7  # it may change so much more, once its box has halved or dou
 _FIRST_STEP, _STEP, _SAME_SPOT = 3.0, 1.5, 0.3
 _LANDMARKS = 3  # so many objects that all moved alike show that the camera did
 _MOST_SHIFTS = 64
-_NEVER = 1e6
+_FAR = 0.2  # the share of a likeness that is lost at the furthest distance
+# The more pairs there are, the better some fit by chance. A pair must beat this for each e-fold.
+_CHANCE, _MOST_CHANCE = 0.2, 0.55
 
 
 @dataclass
@@ -119,11 +122,16 @@ class Tracker:
         shift = _camera_shift(moves, lengths, (change <= tolerance) & (resized < 1), change)
         for track in old:
             track.centre = track.centre + shift
-        strayed = np.linalg.norm(centres - np.array([t.expected for t in old])[:, None], axis=2)
-        way = strayed / (np.array([[_reach(track, self._clock)] for track in old]) * lengths)
-        costs = np.where((change <= partly) & (way <= 1), change / tolerance + way, _NEVER)
-        pairs = zip(*linear_sum_assignment(costs), strict=True)
-        return {int(row): old[track] for track, row in pairs if costs[track, row] < _NEVER}
+        expected = np.array([track.expected for track in old])
+        overlap = iou(_boxes(expected, was), _boxes(centres, now)).numpy()
+        reach = np.array([[_reach(track, self._clock)] for track in old]) * lengths
+        way = np.linalg.norm(centres - expected[:, None], axis=2) / reach
+        # The same place allows for a changed look, and the same look for a changed place.
+        fit = overlap + (1 - change / partly) * (1 - _FAR * way)
+        chance = min(_CHANCE * np.log(fit.size), _MOST_CHANCE)
+        gains = np.where((change <= partly) & (way <= 1), fit - chance, 0).clip(0)
+        pairs = zip(*linear_sum_assignment(gains, maximize=True), strict=True)
+        return {int(row): old[track] for track, row in pairs if gains[track, row] > 0}
 
     def state(self) -> dict[str, Any]:
         """What `restore` needs to follow the same objects on: arrays and plain values."""
@@ -147,6 +155,10 @@ def _camera_shift(
         if (votes := min(len(set(rows[agree])), len(set(columns[agree])))) > most:
             best, most = np.median(pairs[agree], 0), votes
     return best
+
+
+def _boxes(centres: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    return np.hstack([centres - sides / 2, centres + sides / 2])
 
 
 def _is_brief(track: _Track, clock: float | None) -> bool:
