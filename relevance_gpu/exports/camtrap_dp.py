@@ -23,10 +23,12 @@ from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import as_cell, new_folder, remark, summary, write_json
 from relevance_gpu.exports.survey import Camera, Survey
 from relevance_gpu.ops.files import write_csv
+from relevance_gpu.vocabulary.tree import kind_of
 
 Row = dict[str, Any]
 
 _TYPES = ("animal", "human", "vehicle", "unknown")
+_KINDS: dict[str | None, str] = {"animal": "animal", "person": "human", "vehicle": "vehicle"}
 _PROJECT = ("title", "contact", "sampling_design", "capture_method", "individual_animals")
 _STANDS_STILL = 0.001  # degrees, about 100 m: how far a fixed camera's GPS may wander
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
@@ -252,7 +254,9 @@ def _observed(label: str, finds: list[Find], survey: Survey) -> Row:
         "confirmed": as_cell(any(find.confirmed for find in finds)),
     }
     if (best := max(finds, key=lambda find: find.name_confidence or 0)).name:
-        tags |= {"name": best.name, "name_confidence": best.name_confidence}
+        tags |= {"name": best.name.replace("|", "/"), "name_confidence": best.name_confidence}
+    if name == UNKNOWN:
+        name = _KINDS.get(kind_of(best.name), UNKNOWN)
     kind = name.lower() if name.lower() in _TYPES else "animal"
     kind = "human" if name.lower() == "homo sapiens" else kind
     return {

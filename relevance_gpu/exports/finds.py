@@ -21,6 +21,7 @@ from relevance_gpu.store.classes import with_classes
 from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import BOX, StoredRun, read_rows
+from relevance_gpu.vocabulary.tree import kind_of
 
 UNKNOWN = "unknown"
 """The class of a find that the model does not know and that nobody has named."""
@@ -83,6 +84,8 @@ class Record:
     empty: bool = False
     """Whether the picture holds no object at all, relevant or not."""
     clock: Clock = field(default_factory=Clock)
+    people: Sequence[Box | None] = ()
+    """The objects in it that the model names as people, whether they are finds or not."""
 
     @property
     def file(self) -> str:
@@ -152,6 +155,18 @@ class Findings:
         return set(self.decision["id"].to_pylist()) - set(seen["id"].to_pylist())
 
     @cached_property
+    def _people(self) -> dict[str, list[Box | None]]:
+        names = [
+            name for name in self.decision["name"].unique().to_pylist() if kind_of(name) == "person"
+        ]
+        people = defaultdict(list)
+        for row in self.decision.filter(
+            pc.field("name").isin(pa.array(names, pa.string()))
+        ).to_pylist():
+            people[row["id"]].append(_box(row))
+        return people
+
+    @cached_property
     def _items(self) -> dict[str, Item]:
         firsts = np.unique(self.run.picture, return_index=True)[1]
         return {item.id: replace(item, box=None) for item in self.run.items(firsts)}
@@ -177,7 +192,8 @@ class Findings:
         if item.time and clock.error:
             time = datetime.fromisoformat(item.time).replace(tzinfo=None) + clock.error
             item = replace(item, time=time.isoformat())
-        return Record(item, self._camera(item), self._finds.get(id_, ()), id_ in self._empty, clock)
+        finds, people = self._finds.get(id_, ()), self._people.get(id_, ())
+        return Record(item, self._camera(item), finds, id_ in self._empty, clock, people)
 
     def _camera(self, item: Item) -> str:
         if item.group and self.group_by is None:
@@ -203,7 +219,7 @@ def _find(row: dict[str, Any]) -> Find:
     named = row["answer_class"] is not None
     return Find(
         object=row["object"] or 0,
-        box=None if row["left"] is None else tuple(row[side] for side in BOX),
+        box=_box(row),
         label=row["class"] or UNKNOWN,
         named=named,
         confirmed=named or row["answer"] == "yes",
@@ -215,6 +231,10 @@ def _find(row: dict[str, Any]) -> Find:
         name=row["name"],
         name_confidence=row["name_confidence"] and _digits(row["name_confidence"]),
     )
+
+
+def _box(row: dict[str, Any]) -> Box | None:
+    return None if row["left"] is None else tuple(row[side] for side in BOX)
 
 
 def _digits(value: float) -> float:

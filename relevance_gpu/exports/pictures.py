@@ -129,7 +129,8 @@ def copy_for_training(
     if keeps_all and upright and suffix in _READ_EVERYWHERE:
         return copy_original(record, picture, folder, stem)
     name = f"{stem}.png" if suffix == ".png" else f"{stem}.jpg"
-    privacy.still(picture.read()).save(folder / name, quality=95, exif=privacy.exif(record.item))
+    image = privacy.still(picture.read(), record, picture.size)
+    image.save(folder / name, quality=95, exif=privacy.exif(record.item))
     return name
 
 

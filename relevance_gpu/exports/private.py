@@ -6,10 +6,12 @@ from itertools import product
 import torch
 from PIL import ExifTags, Image
 
+from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.records import Box, Item
+from relevance_gpu.exports.finds import Record
 from relevance_gpu.exports.output import remark
 from relevance_gpu.sharing.keep import Keep
-from relevance_gpu.sharing.people import TINY, PeopleFinder, blurred
+from relevance_gpu.sharing.people import TINY, PeopleFinder, as_shares, blurred
 
 Frames = Iterable[tuple[float, Image.Image]]
 
@@ -28,9 +30,13 @@ class Privacy:
         sentence = "People are blurred in {}, which --keep people prevents."
         return remark(self._count, "file", sentence)
 
-    def still(self, image: Image.Image) -> Image.Image:
-        """A copy of the pixels alone, since a file's other parts hold positions and previews."""
-        boxes = [] if self._leaves(image) else self._finder.find([image], _STILL_SIDE)[0]
+    def still(self, image: Image.Image, record: Record, size: Size) -> Image.Image:
+        """A copy of the pixels alone, since a file's other parts hold positions and previews.
+
+        `image` may be smaller than the `size` that the record's boxes were measured at.
+        """
+        boxes = [] if self.keep.people else [as_shares(box, size) for box in record.people]
+        boxes += [] if self._leaves(image) else self._finder.find([image], _STILL_SIDE)[0]
         self._count += bool(boxes)
         (copy := blurred(image, boxes)).info = {}
         return copy

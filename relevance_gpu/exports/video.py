@@ -44,7 +44,8 @@ def write_video(findings: Findings, out: Path, options: Options) -> str:
         return scratch / paths[file]
 
     def draw_still(record: Record, picture: Picture) -> None:
-        image = options.privacy.still(frame_of(picture, (0, 0, *picture.size), _STILL_SIDE))
+        image = frame_of(picture, (0, 0, *picture.size), _STILL_SIDE)
+        image = options.privacy.still(image, record, picture.size)
         _draw(image, [(find, find.box) for find in record.finds], image.width / picture.size[0])
         image.save(target(record.file), quality=90, exif=options.privacy.exif(record.item))
 

@@ -1,5 +1,6 @@
 """Events, each of which should raise one alert: an object's track, or a run of like pictures."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -20,7 +21,7 @@ PASSAGE_SECONDS = 20.0
 # How far a picture may be from its event's first, as a share of unrelated pictures' distance.
 # The less that the clock says about two pictures, the more alike they must look.
 _IN_BURST, _IN_VIDEO, _UNCHANGED = 0.5, 0.35, 0.05
-_SPREADS = {"dinov2": 0.85, "clip": 0.35}  # measured between the pictures of unlike classes
+_SPREADS = {"dinov2": 0.85, "^clip$": 0.35}  # measured between the pictures of unlike classes
 _ROUNDING = 1e-4  # exact copies differ by this much
 
 
@@ -52,7 +53,7 @@ class Spread:
 
     def __init__(self, known: Tensor | None, encoder: EncoderSettings) -> None:
         name = (encoder or {}).get("name", "")
-        self.least = next((v for key, v in _SPREADS.items() if key in name), _ROUNDING)
+        self.least = next((v for key, v in _SPREADS.items() if re.search(key, name)), _ROUNDING)
         self.known = [] if known is None or not len(known) else [_unit(known).mean(0)]
         self.total: np.ndarray | float = 0.0
         self.count, self.settled = 0, False

@@ -25,9 +25,9 @@ class Map:
         self.ids = run.rows["id"].take(self.rows).to_pylist()
 
         self.names = detector.relevant[:_CLASSES]
-        points = [run.embeddings[self.rows].float().cpu()]
+        points = [run.looks[self.rows].float().cpu()]
         for name in self.names:
-            members = detector.known[detector.known_labels == detector.classes.index(name)]
+            members = detector.known_looks[detector.known_labels == detector.classes.index(name)]
             points.append(members.mean(0, keepdim=True).cpu())
         self.positions = (1000 * lay_out(torch.cat(points))).round().int().tolist()
 

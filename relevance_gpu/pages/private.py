@@ -7,6 +7,7 @@ from io import BytesIO
 import torch
 from PIL import Image
 
+from relevance_gpu.data.records import Box
 from relevance_gpu.data.thumbnails import data_url
 from relevance_gpu.pages.view import Json
 from relevance_gpu.sharing.keep import UnsafeCopyError
@@ -14,8 +15,10 @@ from relevance_gpu.sharing.people import (
     EVERYTHING,
     TINY,
     PeopleFinder,
+    as_shares,
     blurred,
 )
+from relevance_gpu.vocabulary.tree import kind_of
 
 _SEARCHED_AT = {"src": 224, "frame": 512}
 """The side at which a thumbnail is searched, and a whole frame."""
@@ -47,9 +50,17 @@ def blur_people(images: list[Json], device: torch.device) -> str:
             found = [[EVERYTHING]] * len(shown)
             note = "every picture is blurred, since people could not be looked for"
         for (image, picture), boxes in zip(shown, found, strict=True):
+            if kind_of(image.get("name")) == "person":
+                boxes = [*boxes, _own_part(image) if key == "frame" else EVERYTHING]
             if key in image and boxes:
                 image[key] = data_url(blurred(picture, boxes))
     return note
+
+
+def _own_part(image: Json) -> Box:
+    """An object's box, as shares of its frame."""
+    left, top, right, bottom = image["window"]
+    return as_shares(image["box"], (right - left, bottom - top), (left, top))
 
 
 def _decoded(url: str) -> Image.Image:

@@ -3,6 +3,7 @@
 A page shows one thumbnail for each event, that of the object which leads it, and counts those.
 """
 
+from collections import Counter
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
@@ -127,6 +128,7 @@ class Viewer:
             "key": key,
             "unknown": unknown,
             "nearest": nearest,
+            "names": self._commonest_names(entries) if unknown else [],
             "closest": [[name, distance] for distance, name in closest[:_CLOSEST]],
             "like": self._resembled(shown, classes),
             "likeRelevant": self._resembled(shown, self.detector.relevant if unknown else classes),
@@ -161,6 +163,10 @@ class Viewer:
         used = {i for g in described for i in g.get("like", []) + g.get("likeRelevant", [])}
         return {i: self.examples[i] for i in sorted(used)}
 
+    def _commonest_names(self, entries: Entries) -> list[str]:
+        names = self.run.rows["name"].take(self.results.row[entries]).drop_null().to_pylist()
+        return [name for name, _ in Counter(names).most_common(_CLOSEST)]
+
     def _known_examples(self) -> list[Json]:
         detector = self.detector
         stored = detector.info.examples_among(detector.known).values()
@@ -178,7 +184,7 @@ class Viewer:
         choices = [i for i, example in enumerate(self.examples) if example["label"] in wanted]
         if not choices:
             return []
-        known = normalize(self.detector.known[[self.examples[i]["row"] for i in choices]])
-        centre = normalize(self.run.embeddings[self.results.row[entries]].float()).mean(0)
+        known = normalize(self.detector.known_looks[[self.examples[i]["row"] for i in choices]])
+        centre = normalize(self.run.looks[self.results.row[entries]].float()).mean(0)
         best = (known.cpu() @ centre.cpu()).topk(min(_EXAMPLES, len(choices))).indices
         return [choices[i] for i in best]

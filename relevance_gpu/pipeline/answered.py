@@ -62,9 +62,9 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
     return run
 
 
-def through_events(run: StoredRun, answers: np.ndarray) -> np.ndarray:
+def through_events(run: StoredRun, answers: np.ndarray, named: np.ndarray) -> np.ndarray:
     """The `answers` of the rows, and a no for the other pictures of an event that has only noes."""
-    refused = np.setdiff1d(run.event[answers == NO], run.event[answers == YES])
+    refused = np.setdiff1d(run.event[answers == NO], run.event[(answers == YES) | (named >= 0)])
     seen = np.isin(run.picture_and_event, run.picture_and_event[answers != UNANSWERED])
     return np.where(np.isin(run.event, refused) & ~seen, NO, answers).astype(answers.dtype)
 

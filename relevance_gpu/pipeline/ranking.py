@@ -22,8 +22,8 @@ def rank(
     No threshold or budget makes a recognised member of a relevant class irrelevant.
     An empty picture is known and irrelevant, of no class, unless a person has said otherwise.
     """
-    answer = through_events(run, detector.answers(batch).cpu().numpy())
     named = detector.named_classes(batch).cpu().numpy()
+    answer = through_events(run, detector.answers(batch).cpu().numpy(), named)
     empty = run.empty & (answer != YES) & (named < 0)
     relevance = np.where(empty | (answer == NO), 0, triage.relevance.cpu().numpy())
     # The answers of one event tie, and the object that was shown was told last.

@@ -1,6 +1,7 @@
 """One review: the operator's changes, each saved before it is acknowledged."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -100,6 +101,15 @@ class Session:
         elsewhere = self._authors.get(self.run.detector.additions) not in (None, window)
         words = f"{change.words}, from another tab" if elsewhere else change.words
         return replace(change, words=words, number=self.revision, elsewhere=elsewhere)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether words can be matched. Loading the encoder to ask would take seconds.
+
+        A model whose encoder reads text has a namer, unless it is from before there were names.
+        """
+        name = (self.run.detector.info.encoder or {}).get("name", "")
+        return bool(self.stored.namer or re.search("clip|siglip|^ViT-", Path(name).name, re.I))
 
     def keep_ranking(self) -> int:
         """Keep the present ranking, which a page is about to show, and return its revision."""

@@ -75,6 +75,8 @@ class Tabs:
             "rows": len(session.stored.rows),
             "cropped": session.run.detector.settings.views > 1,
             "likely": session.likely,
+            "readsText": session.reads_text,
+            "hasNames": session.stored.namer is not None,
             "behind": session.behind,
             "formats": {name: each.purpose for name, each in FORMATS.items()},
             "hasPlaces": session.places.has_any,

@@ -1,6 +1,6 @@
 """Finding the people in a picture that is about to be passed on, and blurring them.
 
-The run's own boxes cannot do this: a passer-by need not have been boxed. So the pictures that go
+The run's own boxes are not enough: a passer-by need not have been boxed. So the pictures that go
 out are searched by DETR, which unlike the open-vocabulary finder also works on a small thumbnail.
 """
 
@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
-from relevance_gpu.data.geometry import clipped
+from relevance_gpu.data.geometry import Size, clipped
 from relevance_gpu.data.records import Box, why
 from relevance_gpu.encoders.hub import local_folder
 from relevance_gpu.ops.tensors import full_precision
@@ -117,6 +117,14 @@ def load_network() -> nn.Module:
         return Detr(DetrForObjectDetection.from_pretrained(folder))
     finally:
         chatter.set_verbosity(before)
+
+
+def as_shares(box: Box | None, size: Size, corner: tuple[float, float] = (0, 0)) -> Box:
+    """A box in pixels, as shares of a picture of that `size` whose top left is at `corner`."""
+    if box is None:
+        return EVERYTHING
+    left, top, right, bottom = ((edge - corner[i % 2]) / size[i % 2] for i, edge in enumerate(box))
+    return left, top, right, bottom
 
 
 def blurred(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:

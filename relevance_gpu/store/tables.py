@@ -7,12 +7,13 @@ from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.ops.files import looks_like_formula, writing
 from relevance_gpu.ops.outputs import table_of
-from relevance_gpu.store.results import UNANSWERED, Results
+from relevance_gpu.store.results import NO, UNANSWERED, Results
 from relevance_gpu.store.run import BOX, StoredRun
 
 RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE = "results.csv", "objects.csv", "clusters.csv"
@@ -23,6 +24,7 @@ _NAME = ("name", "name_confidence")
 _WHEN_AND_WHERE = ("group", "time", "latitude", "longitude", "seconds")
 
 _ANY_COLUMN = ",".join([*_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "empty", "object", *_NAME])
+_ANY_COLUMN += ",answered_no"
 SIGNATURES = {
     RESULTS_FILE: table_of("id,bucket,relevance", _ANY_COLUMN),
     OBJECTS_FILE: table_of("id,object,left", _ANY_COLUMN),
@@ -53,13 +55,18 @@ class Tables:
                 name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time", "name")
             }
         self._source = pa.table(columns | {"object": run.number_in_picture})
-        self._empty = run.empty
+        self._empty, self._picture = run.empty, run.picture
 
     def pictures(self, results: Results) -> pa.Table:
-        table = self.rows(results, np.flatnonzero(results.best))
-        return table.select(
-            ["id", *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, "object", "empty", *_NAME]
-        )
+        """Each picture's best object. If that is open and irrelevant, a no on another shows."""
+        entries, picture = np.flatnonzero(results.best), self._picture[results.row]
+        noes = np.bincount(picture, results.answer == NO).astype(np.int64)[picture[entries]]
+        table = self.rows(results, entries).append_column("answered_no", [noes])
+        refused = (noes > 0) & ~results.settled[entries] & ~results.relevant[entries]
+        answers = pa.compute.if_else(refused, "no", table["answer"])
+        table = table.set_column(table.column_names.index("answer"), "answer", answers)
+        last = "object", "empty", *_NAME, "answered_no"
+        return table.select(["id", *_VERDICT, *_ANSWER, *_WHEN_AND_WHERE, *BOX, *last])
 
     def objects(self, results: Results, entries: np.ndarray | None = None) -> pa.Table:
         """The given entries, or else all but the empty pictures in which no person saw anything."""

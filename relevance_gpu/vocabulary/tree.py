@@ -150,6 +150,13 @@ def things() -> Tree:
     return Tree.parse(files(__package__).joinpath("things.txt").read_text(encoding="utf-8"))
 
 
+@cache
+def kind_of(name: str | None) -> str | None:
+    """The top group of an object's name, such as animal or person, if the package's tree has it."""
+    place = things().find(name or "")
+    return None if place == NONE else things().names[things().root_of(place)].word
+
+
 def _name(entry: str, parent: int) -> Name:
     match = _ENTRY.fullmatch(entry)
     assert match, entry

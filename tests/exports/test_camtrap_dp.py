@@ -139,6 +139,18 @@ def test_each_event_holds_its_media_and_agrees_with_them(make_run, clip, table):
         assert holding and kinds <= {event["observationType"] for event in holding}
 
 
+def test_an_unknown_find_has_the_type_of_its_name(make_run, table):
+    names = {"lynx": "animal", "person": "human", "tractor": "vehicle", "zzz": "unknown"}
+    rows = [
+        {"id": f"007/{n}.png", "time": f"2024-03-14T0{n}:00", "name": name, "name_confidence": 0.8}
+        for n, name in enumerate(names)
+    ]
+    (make_run(rows) / "survey.yaml").write_text(SURVEY)
+    export_run("run", "camtrap-dp", "out")
+    observed = cells(table("out/observations.csv"), "observationType", "scientificName")
+    assert observed == [(kind, "") for kind in names.values()] * 2
+
+
 def test_the_metadata_covers_the_tables(package):
     tables = package()
     assert [len(rows[0]) for rows in tables.values()] == [24, 11, 28]

@@ -110,7 +110,7 @@ def test_what_the_source_knows_reaches_the_results(triage, batch):
     )
     rows = triage(replace(batch, items=[item, *batch.items[1:]]))
     row = next(row for row in rows if row["id"] == item.id)
-    assert list(row.items())[-13:-4] == [
+    assert list(row.items())[-14:-5] == [
         ("group", "gate"),
         ("time", "2024-05-01T06:30:00"),
         ("latitude", "-33.8651"),

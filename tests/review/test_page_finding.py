@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pytest
@@ -112,22 +113,27 @@ def test_words_find_what_they_describe(site, page, review, monkeypatch):
         return Objects(site.batch.embeddings[240:].mean(0, keepdim=True), [])
 
     session = review()
+    expect(page.locator("#words")).to_be_hidden()
+    expect(page.get_by_role("button", name="Guess names")).to_have_count(0)
+    session.close()
+    detector = RelevanceDetector.load(site.model)
+    detector.info.encoder = {"name": "clip"}
+    detector.save(site.model)
+    site.triage()
+    monkeypatch.setattr(Embedder, "embed_text", embed_text)
+    review()
     page.keyboard.type("/a grey rock")
     press(page, "Enter")
-    expect(page.locator(".refusal")).to_contain_text("does not name its encoder")
-    session.model.pipeline.embedder.name = "one that reads"
-    monkeypatch.setattr(Embedder, "embed_text", embed_text)
-    page.reload()
-    settle(page)
     assert set(shown(page)) == {f"rock/{number}.png" for number in range(60)}
 
 
 def test_a_clusters_likely_names_are_shown_and_offered(site, page, review, monkeypatch):
-    def embed_text(_, phrases, wanted):
+    def embed_text(phrases):
         tank = site.batch.embeddings[:50].mean(0)
-        return Objects(torch.stack([tank if "tractor" in p else -tank for p in phrases]), [])
+        return torch.stack([tank if "a tractor" in p else -tank for p in phrases])
 
-    monkeypatch.setattr(Embedder, "embed_text", embed_text)
+    reader = SimpleNamespace(name="mock", settings={"name": "mock"}, embed_text=embed_text)
+    monkeypatch.setattr(Embedder, "encoder_for", lambda *_: reader)
     detector = RelevanceDetector.load(site.model)
     detector.info.encoder = {"name": "clip"}
     detector.save(site.model)

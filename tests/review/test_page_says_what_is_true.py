@@ -5,6 +5,7 @@ from dataclasses import replace
 from threading import Lock
 
 import numpy as np
+import pytest
 import torch
 from playwright.sync_api import expect
 
@@ -12,6 +13,9 @@ from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.review.server import create_app
 
 from .browsing import click, corners, export, press, selected, settle, table
+
+PAIRS = [(0, "a"), (100, "a"), (101, "b"), (250, "b")]
+"""Rows of the day, and a picture for each."""
 
 
 def button_of(page):
@@ -103,6 +107,29 @@ def test_an_object_that_is_named_again_leaves_its_old_class(site, begin):
     shown = {(e["label"], e["id"]) for e in session.viewer.examples if e["row"] >= 120}
     assert shown == {(kind, f"{kind}/{n}.png") for kind in ("van", "tank") for n in (0, 1)}
     assert site.saved_answers() == {100: 0}
+
+
+def test_a_no_on_one_of_a_pictures_objects_shows_in_its_row(site, begin):
+    boxes = [replace(site.batch.items[row], id=id_, box=(row, 0, row + 1, 9)) for row, id_ in PAIRS]
+    batch = replace(site.batch.take([row for row, _ in PAIRS]), items=boxes)
+    site.triage(batch, torch.arange(4), top=1)
+    session = begin()
+    session.answer([0], True)
+    session.answer([1, 2], False)
+    session.set_threshold(1.0)
+    said = {row["id"]: (row["answer"], row["answered_no"]) for row in site.results()}
+    assert said == {"a": ("yes", "1"), "b": ("no", "1")}
+
+
+@pytest.mark.parametrize("which", ["review", "report"])
+def test_names_are_on_the_thumbnails_the_groups_and_the_details(site, page, request, which):
+    items = [replace(item, name=item.label, name_confidence=0.75) for item in site.batch.items]
+    site.triage(replace(site.batch, items=items))
+    request.getfixturevalue(which)()
+    name = selected(page).split("/")[0]
+    expect(page.locator(".tile.selected")).to_contain_text(name)
+    expect(page.locator(".group h2").first).to_contain_text(re.compile(f"may be .*{name}"))
+    expect(page.locator("#details")).to_contain_text(f"{name} (75% sure)")
 
 
 def test_a_dot_on_the_reports_map_shows_its_own_picture_or_none(site, page, report):

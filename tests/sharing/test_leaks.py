@@ -129,6 +129,28 @@ def test_a_data_set_hides_what_it_is_not_told_to_keep(save, format, keep):
         assert b"GPSLatitude" not in path.read_bytes() and b"46.512345" not in path.read_bytes()
 
 
+def test_what_the_model_names_a_person_is_blurred_though_the_search_missed_it(save, tmp_path):
+    save(
+        Item(
+            "a.jpg",
+            path=str(tmp_path / "card/a.jpg"),
+            box=ANIMAL,
+            name="person",
+            name_confidence=0.9,
+        )
+    )
+
+    def is_sharp(image):  # blurring leaves no green as pure as the stripes' own
+        red, green, _ = np.asarray(image.convert("RGB"), int).transpose(2, 0, 1)
+        return (green - red > 215).sum() > 20
+
+    assert is_sharp(Image.open("card/a.jpg"))
+    thumbnail, frame, *_ = report()[1]
+    assert frame.size == (320, 240) and not is_sharp(frame) and not is_sharp(thumbnail)
+    export_run("run", "yolo", "out")
+    assert not is_sharp(Image.open("out/images/a.jpg"))
+
+
 def test_keeping_both_copies_the_files_and_a_mistyped_word_is_refused(save):
     save()
     export_run("run", "yolo", "out", keep=["people", "positions"])

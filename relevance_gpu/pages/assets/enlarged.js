@@ -110,7 +110,7 @@ class Enlarged {
     const notable = current || isRelevant(object.bucket) || object.answer >= 0;
     const node = h(current ? "div.box.current" : notable ? "div.box" : "div.box.faint",
       { onclick: () => current || this.stage.onDrawn || this.show(object) },
-      verdict(object) && h("span", {}, verdict(object)),
+      verdict(object) && h("span", {}, present([!object.named && object.name, verdict(object)]).join(" ")),
     );
     node.style.setProperty("--colour", `var(--${BUCKETS[object.bucket] ?? "ID_R"})`);
     return this.stage.cover(node, object.box);

@@ -16,6 +16,7 @@ function details(image) {
     ["Id", image.id],
     ["Bucket", LABELS[image.bucket]],
     ["Answer", ["no", "yes"][image.answer]],
+    ["Looks like", image.name && `${image.name} (${Math.round(100 * image.name_confidence)}% sure)`],
     ["Named", image.named || undefined],
     ["Similarity", image.similarity?.toFixed(3)],
     ["Relevance", image.relevance?.toFixed(3)],
@@ -51,6 +52,7 @@ class Tile {
     this.node = h("div.tile", { title: image.id },
       face(image, page.source("thumbnail", image)),
       this.score,
+      image.name && h("span.badge.guess", {}, image.name),
       image.frames > 1 && h("span.badge.frames", { title: plural(image.frames, "frame") }, `×${number(image.frames)}`),
       image.similarity !== undefined && when(image) && h("span.badge.date", {}, when(image).slice(0, 10)),
       h("div.buttons", {},
@@ -79,6 +81,7 @@ class Tile {
     const answer = image.named && image.answer < 0 ? 1 : image.answer;
     this.node.dataset.answer = this.pending === null ? answer : Number(this.pending);
     this.node.classList.toggle("moved", this.moved);
+    this.node.classList.toggle("named", Boolean(image.named));
     const text = this.moved ? `→ ${image.leads ? LABELS[image.bucket].toLowerCase() : "another tile"}` : verdict(image);
     this.score.textContent = this.pending === null ? text : "…";
   }
@@ -103,7 +106,7 @@ class Group {
     const { name, count } = data;
     const cut = tiles.length < count ? `, showing ${number(tiles.length)}` : "";
     const { unit, likely } = this.page.view;
-    this.likely = likely?.[data.key] ?? [];
+    this.likely = likely?.[data.key] ?? data.names ?? [];
     const guess = this.likely.length ? ` · may be ${this.likely.join(", ")}` : "";
     refill(this.heading, name, h("small", {}, plural(count, unit) + cut + guess));
     refill(this.buttons, this.page.answers?.groupButtons(this));

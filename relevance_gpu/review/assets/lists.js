@@ -28,7 +28,7 @@ function bucketIntro(page) {
     h("span.one-line", {}, `${plural(total, unit)} in ${plural(groupCount, "group")}, the most relevant first. ${left}`),
     h("div.buttons", {},
       button(".link", "Sort again", "R", () => page.sort(), { id: "sort", disabled: !page.holding }),
-      isUnknown(BUCKETS.indexOf(tab)) && button(".link", "Guess names", null, () => page.queue.send("guess", {})),
+      isUnknown(BUCKETS.indexOf(tab)) && page.view.readsText && !page.view.hasNames && button(".link", "Guess names", null, () => page.queue.send("guess", {})),
     ),
   );
 }
@@ -71,7 +71,7 @@ function searchIntro(page) {
   const heading = like ? `Most like ${like.id}` : words ? `Most like “${words}”` : "More like this";
   const hint = like || words
     ? !groups.length && "Nothing else is in the runs that were searched."
-    : "Select any object and press M, or type words in the search box.";
+    : `Select any object and press M${page.view.readsText ? ", or type words in the search box" : ""}.`;
   return h("div.panel.query", {},
     like && h("figure.example", { onclick: () => page.enlarged.show(like) }, face(like, page.source("thumbnail", like))),
     h("div", {},

@@ -25,7 +25,8 @@ class Review extends Page {
       ["C", "Name the group, or one object, as a known class",
         { c: () => answers.name(answers.current, this.enlarged.open ? null : grid.selected?.group) }],
       ["U", "Undo", { u: once(() => this.undo()) }],
-      ["M /", "More like this object; search by words", { m: () => this.findLike(answers.current), "/": () => words.select() }],
+      ["M", "More like this object", { m: () => this.findLike(answers.current) }],
+      ["/", "Search by words", { "/": () => words.select() }],
       ["R", "Sort the page again, with any pictures that have arrived", { r: () => this.sort() }],
       ["Enter Esc", "Open a group, and leave it", {
         enter: () => this.open(grid.selected?.group),
@@ -130,6 +131,8 @@ class Review extends Page {
     if (enlarged.open) image ? enlarged.show(image) : enlarged.node.close();
     byId("arrivals").hidden = !view.behind;
     drawFilters(this);
+    byId("words").hidden = !view.readsText;
+    this.keys = this.keys.filter(([key]) => key !== "/" || view.readsText);
     byId("words").value = this.query.words ?? "";
     byId("undo").title = view.undo ? `Undo ${view.undo.words}` : "There is nothing to undo";
     byId("undo-words").textContent = view.undo ? byId("undo").title : "Undo";
