@@ -28,6 +28,7 @@ _TEXT = {"id": "ids", "label": "labels", "split": "split", "path": "paths"}
 _TEXT |= {"group": "groups", "time": "times", "content": "contents"}
 _TEXT |= {"sequence": "sequences", "note": "notes"}
 _NUMBERS = {"seconds": "seconds", "latitude": "latitudes", "longitude": "longitudes"}
+_NUMBERS["objectness"] = "objectness"
 
 
 def holds_embeddings(path: Path) -> bool:

@@ -49,6 +49,8 @@ class Item:
     """A digest of the picture's file and its position in a video, once it has been read."""
     empty: bool = False
     """Whether no object was found in this picture. With a `note`, it may hold one all the same."""
+    objectness: float | None = None
+    """From 0 to 1: the odds that a finder's box is on a whole thing, over those of a sure box."""
     size: tuple[int, int] | None = field(default=None, compare=False)
     """The picture's width and height, once it has been read. No file of ours keeps it."""
     name: str | None = None

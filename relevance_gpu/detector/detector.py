@@ -14,7 +14,7 @@ from relevance_gpu.detector.results import Prepared, Triage
 from relevance_gpu.detector.thresholds import conformal_threshold, require_negatives, within_budget
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
-from relevance_gpu.scorers.knowledge import BatchScorer
+from relevance_gpu.scorers.knowledge import BatchScorer, Scores
 from relevance_gpu.scorers.registry import SCORERS
 from relevance_gpu.scorers.relevance.answers import most_informative
 from relevance_gpu.scorers.relevance.by_kin import judge_of
@@ -75,6 +75,7 @@ class RelevanceDetector(Memory):
         batch: Any,
         origins: Tensor | None = None,
         scene: Prepared | None = None,
+        objectness: Tensor | None = None,
     ) -> Prepared:
         """Wrap a batch so that its scene and clusters are found once, on first use.
 
@@ -85,6 +86,7 @@ class RelevanceDetector(Memory):
             origins: With these, a row is also recognised by its picture and box.
             scene: Another prepared batch. Each row is then scored alone, as if it had been a row
                 of that batch, and nothing is learnt again.
+            objectness: For each row, from 0 to 1, how sure a finder is that it shows a whole thing.
         """
         if not isinstance(batch, Prepared):
             device = batch.device if isinstance(batch, Tensor) else torch.device("cpu")
@@ -93,11 +95,12 @@ class RelevanceDetector(Memory):
             return batch
         else:
             rows, device = self._rows(batch.points, batch.origins, "batch"), batch.device
-            scene = batch.scene
+            scene, objectness = batch.scene, batch.objectness
         if scene is not None:
             self.check_options(independent=True)
             scene = self.prepare(scene)
-        return Prepared(rows.points, rows.origins, device, self._fit, scene)
+        objectness = None if objectness is None else objectness.to(rows.points.device)
+        return Prepared(rows.points, rows.origins, device, self._fit, scene, objectness)
 
     @full_precision
     def triage(
@@ -127,7 +130,7 @@ class RelevanceDetector(Memory):
         knowledge = self.knowledge(pooled=mode[1])
         scorer = self.scorer(prepared, *mode)
         scores = scorer.scores(knowledge)
-        relevance, unknown = scores.relevance[:count], scores.unknown[:count]
+        relevance, unknown = _weighed(scores, prepared), scores.unknown[:count]
         answers = self._answers(prepared)
         relevance = torch.where(answers < 0, relevance, answers)
         if false_alarm_rate is not None:
@@ -184,7 +187,7 @@ class RelevanceDetector(Memory):
         require_count(count, "count", least=0)
         prepared = self.prepare(batch)
         scorer = self.scorer(prepared, independent=False, pooled=False)
-        relevance = scorer.scores(self.knowledge()).relevance
+        relevance = _weighed(scorer.scores(self.knowledge()), prepared)
         answered = self._answers(prepared) >= 0
         rows = most_informative(scorer.described(), relevance, answered, count, self.seed)
         return rows.to(prepared.device)
@@ -228,3 +231,13 @@ class RelevanceDetector(Memory):
 
     def _answers(self, prepared: Prepared) -> Tensor:
         return pad(self.answered_yes.to(torch.int8), (0, 1), value=-1)[self.last_answer(prepared)]
+
+
+def _weighed(scores: Scores, batch: Prepared) -> Tensor:
+    """The batch's relevance. A doubtful box must say more for itself, unless it is recognised."""
+    relevance, unknown = (part[: len(batch.points)] for part in (scores.relevance, scores.unknown))
+    if batch.objectness is None:
+        return relevance
+    weighed = relevance * batch.objectness
+    doubted = unknown & (batch.objectness < 1)
+    return torch.where(doubted, weighed / (weighed + (1 - relevance)).clamp_min(1e-30), relevance)

@@ -50,5 +50,7 @@ class Prepared(Rows):
     """Identifies the fit that the scorers belong to."""
     scene: "Prepared | None" = None
     """The batch whose scene these rows are scored in, if not their own."""
+    objectness: Tensor | None = None
+    """For each row, what its odds of being relevant are multiplied by if it is new."""
     scorers: dict[tuple[bool, bool], BatchScorer] = field(default_factory=dict)
     """By (independent, pooled with the negatives)."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -13,9 +13,12 @@ from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.records import Box, Item
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
+from relevance_gpu.finders.boxes import as_boxes
 from relevance_gpu.finders.zones import Zone
 
 T = TypeVar("T")
+
+_DOUBT, _LEAST = 2, 0.01  # a box half as strong as a sure one has a quarter of its odds
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,28 @@ class Found:
     """Strongest first. With None the picture is its own one object, and with none it is empty."""
     labels: Sequence[str | None] | None = None
     """A class for each box, if the picture's own does not hold."""
+    objectness: Sequence[float] | None = None
+    """For each box, as in `Item`. Left out: every box is sure."""
     unsure: bool = False
     """Whether a picture with no boxes may hold something all the same."""
     tiles: bool = False
     """Whether the boxes are plain windows, which are scored beside the whole picture."""
+
+    @classmethod
+    def ranked(cls, how: str, boxes: Tensor, strengths: Tensor, sure: float) -> Self:
+        """From `strengths` in logarithms. The strongest box is sure, and so is any at `sure`."""
+        doubt = (strengths.max().clamp_max(sure) - strengths).clamp_min(0)
+        objectness = (-_DOUBT * doubt).exp().clamp_min(_LEAST).tolist()
+        return cls(how, as_boxes(boxes), objectness=[round(each, 4) for each in objectness])
+
+    def only(self, rows: list[int]) -> Self:
+        """Some of the boxes."""
+
+        def some(values: Sequence[T] | None) -> list[T] | None:
+            return None if values is None else [values[row] for row in rows]
+
+        boxes, labels, objectness = some(self.boxes), some(self.labels), some(self.objectness)
+        return replace(self, boxes=boxes, labels=labels, objectness=objectness)
 
 
 class Frames(ABC):

@@ -10,7 +10,7 @@ from torch import Tensor
 from relevance_gpu.data.geometry import Size, clipped
 from relevance_gpu.data.records import Box
 
-Boxes = Tensor | Sequence[Sequence[float]]
+Boxes = Tensor | np.ndarray | Sequence[Sequence[float]]
 
 _INSIDE, _PART = 0.8, 0.75
 _MARGIN = 1.25

@@ -1,12 +1,13 @@
 """Ground and oblique views: an object is what the detector has a word for, or takes for one."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from relevance_gpu.finders.base import Finder, Found, Frames
-from relevance_gpu.finders.boxes import as_boxes, distinct, share_a_thing, wholes
+from relevance_gpu.finders.boxes import distinct, share_a_thing, wholes
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.networks import owl
 from relevance_gpu.finders.overhead import Overhead
@@ -16,6 +17,7 @@ SURE = 0.2
 
 _NAMED, _MOST_NAMED, _SAME_THING = 0.1, 12, 0.5
 _WORDLESS, _MOST_WORDLESS = 0.045, 2  # the chance of being an object, for a thing that no word fits
+_CLEAR = 0.4  # the chance from which no box is doubted
 _NEAR = 1 / 16  # of the picture's side; if nothing recognised is as large, the view is from afar
 
 
@@ -34,7 +36,7 @@ class OpenVocabulary(Finder):
         )
         for row, each in enumerate(seen):
             if each and row not in afar:
-                found[row] = Found(f"searched by {owl.REPOSITORY}", as_boxes(things_among(each)))
+                found[row] = things_among(each)
         return [found[row] for row in range(len(seen))]
 
 
@@ -43,17 +45,22 @@ def understood(seen: Candidates) -> bool:
     return bool(((seen.named >= SURE) & (sides >= _NEAR)).any())
 
 
-def likely(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
-    """The boxes that reach a chance of `least`, best first: one for each thing, and no parts."""
+def likeliest(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
+    """The rows that reach a chance of `least`, best first: one for each thing, and no parts."""
     rows = (chances >= least).nonzero()[:, 0]
     rows = rows[distinct(boxes[rows], chances[rows], _SAME_THING)]
-    return boxes[rows[wholes(boxes[rows], chances[rows])]][:_MOST_NAMED]
+    return rows[wholes(boxes[rows], chances[rows])][:_MOST_NAMED]
 
 
-def things_among(seen: Candidates) -> Tensor:
-    """The boxes of the things that have a word, and then of a few that have none."""
-    named = likely(seen.boxes, seen.named)
-    wordless = likely(
-        seen.boxes, seen.anything * ~share_a_thing(seen.boxes, named).any(1), _WORDLESS
-    )
-    return torch.cat([named, wordless[:_MOST_WORDLESS]])
+def likely(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
+    return boxes[likeliest(boxes, chances, least)]
+
+
+def things_among(seen: Candidates) -> Found:
+    """The things that have a word, and then a few that have none."""
+    named = likeliest(seen.boxes, seen.named)
+    apart = seen.anything * ~share_a_thing(seen.boxes, seen.boxes[named]).any(1)
+    wordless = likeliest(seen.boxes, apart, _WORDLESS)[:_MOST_WORDLESS]
+    chances = torch.cat([seen.named[named], seen.anything[wordless] * SURE / _WORDLESS])
+    boxes = seen.boxes[torch.cat([named, wordless])]
+    return Found.ranked(f"searched by {owl.REPOSITORY}", boxes, chances.log(), math.log(_CLEAR))

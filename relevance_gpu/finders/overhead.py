@@ -13,7 +13,7 @@ from torch import Tensor
 from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Box
 from relevance_gpu.finders.base import Finder, Found, Frames
-from relevance_gpu.finders.boxes import areas, as_boxes, distinct, inside, placed
+from relevance_gpu.finders.boxes import areas, distinct, inside, placed
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.finders.networks.salience import Glance
@@ -22,6 +22,7 @@ _SALIENCE = 0.2  # its weight beside the detector's log-odds
 _LARGEST = 0.4  # of a window; a larger box is on the ground itself
 _SAME_THING = 0.3  # IoU
 _RECOGNISED = 0.2  # a box with this chance of being a named thing goes before all others
+_CLEAR = -1.5  # the strength from which no box is doubted
 _OBJECTS, _MORE_EACH_WINDOW = 8, 3
 _FINE_ENOUGH = 1600  # a window's side in pixels, about twice what the detector reads
 _STRIP = 2.5  # a window so many times longer than it is wide is halved, and not quartered
@@ -49,8 +50,7 @@ class Overhead(Finder):
                     closer += [(row, replace(window, box=part)) for part in parts]
             rows, windows = [row for row, _ in closer], [window for _, window in closer]
             seen = self.detectors.candidates(frames, windows)
-        how = f"searched as seen from above by {owl.REPOSITORY} and {patches.REPOSITORY}"
-        return [Found(how, _merged(ranked[row]) or None) for row in range(len(frames.items))]
+        return [_merged(ranked[row]) for row in range(len(frames.items))]
 
 
 def standing_out(seen: Candidates, glance: Glance) -> tuple[Tensor, Tensor]:
@@ -73,9 +73,11 @@ def closer_looks(window: Box, boxes: Tensor) -> list[Box]:
     return [part for part in placed(shares, window) if inside(boxes, [part]).any()]
 
 
-def _merged(windows: list[tuple[Tensor, Tensor]]) -> list[Box]:
-    if not windows:
-        return []
+def _merged(windows: list[tuple[Tensor, Tensor]]) -> Found:
+    how = f"searched as seen from above by {owl.REPOSITORY} and {patches.REPOSITORY}"
+    if not any(len(boxes) for boxes, _ in windows):
+        return Found(how)
     boxes, strengths = map(torch.cat, zip(*windows, strict=True))
     most = _OBJECTS + _MORE_EACH_WINDOW * (len(windows) - 1)
-    return as_boxes(boxes[distinct(boxes, strengths, _SAME_THING)[:most]])
+    rows = distinct(boxes, strengths, _SAME_THING)[:most]
+    return Found.ranked(how, boxes[rows], strengths[rows], _CLEAR)

@@ -46,7 +46,7 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
         overlap = (overlap + torch.tensor(run.empty[near[same].numpy()])) * free[same]
         row = int(near[best := same[overlap.argmax()]])
         box = tuple(origin[1:].double().tolist()) if origin[1:].any() else None
-        item = replace(run.item(row), box=box, empty=False)
+        item = replace(run.item(row), box=box, empty=False, objectness=None)
         if overlap.max() >= _MOVED_BOX:
             free[best], moved[place] = False, (row, item)
         else:

@@ -60,7 +60,7 @@ def with_drawn(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
         if drawn.last_in(Rows(run.embeddings[rows].cpu(), run.origins[rows])) < 0:
             left, top, right, bottom = map(float, mark.origin[1:])
             item = replace(run.item(rows[0]), box=(left, top, right, bottom), content=mark.content)
-            item = replace(item, label=None, empty=False)
+            item = replace(item, label=None, empty=False, objectness=None)
             run = run.with_rows(
                 with_names([item], drawn.points, detector.vocabulary),
                 drawn.points,

@@ -41,7 +41,9 @@ class ScoredRun:
         self.originals = Pictures(None)
         self.threshold = threshold
         """If set, it replaces the cut that `triage` was given."""
-        self._prepared = self.detector.prepare(stored.embeddings, stored.origins)
+        self._prepared = self.detector.prepare(
+            stored.embeddings, stored.origins, objectness=stored.objectness
+        )
         self._measured_to: Tensor | None = None  # the known rows that `_distances` was measured to
         self._rank()
 

@@ -1,6 +1,7 @@
 """From pictures to embedded objects. A batch and a live frame both take these steps."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -73,9 +74,7 @@ def objects_in(
 def _outside_zones(frames: EmbeddableFrames, picture: Item, found: Found) -> Found:
     if not found.boxes:
         return found
-    kept = (~frames.zone(picture).hides(found.boxes)).nonzero()[:, 0].tolist()
-    labels = found.labels and [found.labels[row] for row in kept]
-    return replace(found, boxes=[found.boxes[row] for row in kept], labels=labels)
+    return found.only((~frames.zone(picture).hides(found.boxes)).nonzero()[:, 0].tolist())
 
 
 def _rows(picture: Item, found: Found) -> list[Item]:
@@ -83,8 +82,10 @@ def _rows(picture: Item, found: Found) -> list[Item]:
     if found.boxes is None:
         return [picture]
     labels = found.labels or [picture.label] * len(found.boxes)
+    sure: Sequence[float | None] = found.objectness or [None] * len(found.boxes)
     boxed = [
-        replace(picture, box=b, label=label) for b, label in zip(found.boxes, labels, strict=True)
+        replace(picture, box=box, label=label, objectness=objectness)
+        for box, label, objectness in zip(found.boxes, labels, sure, strict=True)
     ]
     if found.tiles:
         return [picture, *boxed]

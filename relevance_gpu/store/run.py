@@ -30,7 +30,7 @@ _ROWS_AT_ONCE = 1 << 16
 
 # An `Item`, field by field. A path is bytes, since a file's name need not be valid text.
 _TEXT = ("id", "label", "group", "time", "content", "sequence", "note", "name")
-_NUMBERS = ("seconds", "latitude", "longitude", "name_confidence")
+_NUMBERS = ("seconds", "latitude", "longitude", "name_confidence", "objectness")
 BOX = ("left", "top", "right", "bottom")
 
 
@@ -131,6 +131,11 @@ class StoredRun:
     def empty(self) -> np.ndarray:
         """Whether each row stands for a picture in which no object was found."""
         return self.rows["empty"].to_numpy()
+
+    @cached_property
+    def objectness(self) -> Tensor:
+        """As in `Item`, and 1 where no finder has said."""
+        return torch.tensor(self.rows["objectness"].fill_null(1).to_numpy(), dtype=torch.float32)
 
     @cached_property
     def surely_empty(self) -> np.ndarray:

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from relevance_gpu import InputError, RelevancePipeline
+from relevance_gpu.data.embeddings import write_embeddings
 from relevance_gpu.finders.base import Found
 
 
@@ -61,3 +62,36 @@ def test_a_model_asks_for_the_finder_that_it_was_fitted_with(encoder, pictures, 
 def test_boxes_in_another_form_are_refused(encoder, pictures, boxes):
     with pytest.raises(InputError, match="in pixels"):
         RelevancePipeline(encoder, gpus=0, finder=lambda _: boxes).fit(pictures)
+
+
+def test_a_doubted_box_has_lower_odds_in_a_batch_a_watch_and_a_file(encoder, pictures, tmp_path):
+    class Doubting:
+        objectness = 1.0
+
+        def warm_up(self, frames):
+            pass
+
+        def find(self, frames):
+            return [Found("", [(0, 0, 50, 50)], objectness=[self.objectness])] * len(frames.items)
+
+    def odds():
+        write_embeddings(tmp_path / "new.npz", pipeline.embed(new))
+        rows = [pipeline.triage(each).objects.to_pylist() for each in (new, tmp_path / "new.npz")]
+        rows += pipeline.watch(new, threshold=0)
+        return np.array([row["relevance"] / (1 - row["relevance"]) for [row] in rows])
+
+    pipeline = RelevancePipeline(encoder, gpus=0, finder=Doubting()).fit(pictures[:1])
+    new = [pictures[1].point(lambda value: 255 - value)]
+    sure, pipeline.finder.objectness = odds(), 0.25
+    np.testing.assert_allclose(odds(), sure / 4, rtol=1e-3)
+    run = pipeline.triage(new)
+    run.answer(run.objects, True)
+    assert run.objects["relevance"].to_pylist() == [1]
+
+
+def test_only_a_box_that_is_weaker_than_the_best_and_than_a_sure_one_is_doubted():
+    def objectness(*chances):
+        boxes = torch.tensor([[0.0, 0, 9, 9]] * len(chances))
+        return Found.ranked("", boxes, torch.tensor(chances).log(), np.log(0.4)).objectness
+
+    assert objectness(0.9, 0.5, 0.2) == [1, 1, 0.25] and objectness(0.2, 0.1) == [1, 0.25]

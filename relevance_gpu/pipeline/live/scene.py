@@ -47,5 +47,5 @@ class LiveScene:
         detector = self.detector
         self.learn(frame.embeddings)
         self._scene = detector.prepare(self._scene)  # the same, unless the model was read again
-        batch = detector.prepare(frame.embeddings, frame.origins, self._scene)
+        batch = detector.prepare(frame.embeddings, frame.origins, self._scene, frame.objectness)
         return rank(frame, detector, batch, detector.triage(batch, **frame.options), threshold)
