@@ -1,4 +1,4 @@
-"""The default scorer on tasks that it was not tuned on, and what each of its steps is worth there.
+"""The `scene` scorer on tasks that it was not tuned on, and what each of its steps is worth there.
 
     python benchmarks/ablation.py FOLDER [--field SET...] [--part tuning] [--ablate]
 
@@ -50,7 +50,7 @@ Figures = dict[str, float]
 
 
 def start(task: Task) -> tuple[RelevanceDetector, Prepared]:
-    detector = RelevanceDetector(views=task.views).fit(task.known, task.labels)
+    detector = RelevanceDetector(scorer="scene", views=task.views).fit(task.known, task.labels)
     return detector, detector.prepare(task.batch)
 
 
@@ -133,7 +133,9 @@ def print_table(title: str, rows: dict[str, Figures]) -> None:
     columns = list(next(iter(rows.values())))
     print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for name, row in rows.items():
-        print(f"| {name} | {' | '.join(f'{row[c]:.3f}' for c in columns)} |", flush=True)
+        print(
+            f"| {name} | {' | '.join(f'{row.get(c, np.nan):.3f}' for c in columns)} |", flush=True
+        )
 
 
 def report(tasks: dict[str, list[Task]]) -> None:

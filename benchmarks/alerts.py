@@ -1,4 +1,4 @@
-"""How the default detector's alerts behave on the batches that users meet."""
+"""How the `scene` scorer's alerts behave on the batches that users meet."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -17,7 +17,7 @@ Figures = dict[str, float]
 def threshold(episode: Episode) -> Figures:
     """The stored threshold against the best one, and a batch with nothing relevant."""
     points, test, relevant = episode.data.points, episode.test, episode.relevant
-    detector = episode.fit(RelevanceDetector())
+    detector = episode.fit(RelevanceDetector(scorer="scene"))
     result, truth = detector.triage(points[test]), relevant[test]
     hits = truth[result.relevance.argsort(descending=True)].cumsum()
     best = (2 * hits / (np.arange(1, len(test) + 1) + truth.sum())).max()
@@ -37,7 +37,7 @@ def false_alarms(episode: Episode) -> Figures:
     points, rows = episode.data.points, episode.rng.permutation(episode.test)[:4000]
     negatives = rows[~episode.relevant[rows]][:200]
     rows = np.setdiff1d(rows, negatives)
-    detector = episode.fit(RelevanceDetector(), negatives=points[negatives])
+    detector = episode.fit(RelevanceDetector(scorer="scene"), negatives=points[negatives])
     batch, irrelevant = detector.prepare(points[rows]), ~episode.relevant[rows]
     results = {rate: detector.triage(batch, false_alarm_rate=rate) for rate in (0.01, 0.05)}
     return {f"asked for {r}": results[r].relevant[irrelevant].float().mean() for r in results}
@@ -50,8 +50,10 @@ def convoy(episode: Episode) -> Figures:
     others = episode.rng.choice(np.unique(data.labels[~episode.relevant]), 3, replace=False)
     rows = episode.train | (data.train & data.among(others))
     detectors = {
-        "background": episode.fit(RelevanceDetector(), background=_background(episode)),
-        "3 irrelevant classes": RelevanceDetector().fit(
+        "background": episode.fit(
+            RelevanceDetector(scorer="scene"), background=_background(episode)
+        ),
+        "3 irrelevant classes": RelevanceDetector(scorer="scene").fit(
             data.points[rows], data.labels[rows], episode.known
         ),
     }
@@ -65,7 +67,7 @@ def convoy(episode: Episode) -> Figures:
 
 
 def independent(episode: Episode) -> Figures:
-    detector = episode.fit(RelevanceDetector(), background=_background(episode))
+    detector = episode.fit(RelevanceDetector(scorer="scene"), background=_background(episode))
     batch = episode.data.points[episode.test]
     return {
         f"{name}: AP": episode.ranking(detector.triage(batch, alone).relevance, episode.test)[1]
@@ -75,7 +77,7 @@ def independent(episode: Episode) -> Figures:
 
 def feedback(episode: Episode) -> Figures:
     """Twenty answers on images that the detector picks, scored on the other images."""
-    detector, test, figures = episode.fit(RelevanceDetector()), episode.test, {}
+    detector, test, figures = episode.fit(RelevanceDetector(scorer="scene")), episode.test, {}
     batch = detector.prepare(episode.data.points[test])
     before = detector.triage(batch).relevance
     for rounds in (1, 4):
@@ -106,7 +108,9 @@ def needle(episode: Episode) -> Figures:
     means = [normalize(data.points[data.train & data.among([c])]).mean(0) for c in episode.known]
     centred = normalize(batch - batch.mean(0)) @ normalize(torch.stack(means) - batch.mean(0)).T
     scores = {
-        "default": episode.fit(RelevanceDetector()).triage(data.points[rows]).relevance,
+        "default": episode.fit(RelevanceDetector(scorer="scene"))
+        .triage(data.points[rows])
+        .relevance,
         "cosine kNN": episode.cosine_knn(rows),
         "centred cosine": centred.mean(1),
     }
@@ -125,9 +129,13 @@ def unlike(episode: Episode) -> Figures:
         return task.ranking(detector.triage(data.points[test]).relevance, test)[1]
 
     return {
-        "each alone": np.mean([precision(e, e.fit(RelevanceDetector())) for e in (episode, other)]),
-        "both": precision(both, both.fit(RelevanceDetector())),
-        "both, in one folder": precision(both, RelevanceDetector().fit(data.points[both.train])),
+        "each alone": np.mean(
+            [precision(e, e.fit(RelevanceDetector(scorer="scene"))) for e in (episode, other)]
+        ),
+        "both": precision(both, both.fit(RelevanceDetector(scorer="scene"))),
+        "both, in one folder": precision(
+            both, RelevanceDetector(scorer="scene").fit(data.points[both.train])
+        ),
     }
 
 

@@ -45,7 +45,7 @@ def test_the_tutorials_commands(encoder, tmp_path, monkeypatch):
     for line in "".join(blocks("tutorial.md", "sh", encoder)).splitlines():
         program, *args = shlex.split(line)
         if program == "relevance-gpu" and args[0] != "review":  # which would wait for a person
-            assert not main(args)
+            assert not main([*args, "--encoder", encoder] if args[0] == "fit" else args)
     with Path("finds/finds.csv").open(encoding="utf-8") as file:
         finds = list(csv.DictReader(file))
     assert finds

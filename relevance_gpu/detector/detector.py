@@ -156,6 +156,7 @@ class RelevanceDetector(Memory):
             threshold=threshold,
             class_index=scores.nearest_class[:count].to(device),
             classes=list(self.classes),
+            namesake=None if scores.namesake is None else scores.namesake[:count].to(device),
         )
 
     def check_options(

@@ -27,6 +27,8 @@ class Triage:
     """The relevance from which an image counted as relevant."""
     class_index: Tensor = field(repr=False)
     classes: list[str] = field(repr=False)
+    namesake: Tensor | None = field(default=None, repr=False)
+    """Whether it bears the name of its nearest class, where the model has names."""
 
     @cached_property
     def bucket(self) -> list[str]:

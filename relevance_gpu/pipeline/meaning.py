@@ -80,7 +80,8 @@ def with_meaning(
         return replace(objects, meaning=None, vocabulary=None)
     namer = words.encoder or {}
     if objects.vocabulary is not None:
-        require_same(namer, objects.vocabulary.encoder or {}, "The file's meaning")
+        if namer and objects.vocabulary.encoder:
+            require_same(namer, objects.vocabulary.encoder, "The file's meaning")
         meaning = objects.meaning
     elif _are_one(objects.encoder, namer):
         meaning = objects.looks

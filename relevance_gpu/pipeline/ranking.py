@@ -35,9 +35,11 @@ def rank(
     unknown = triage.unknown.cpu().numpy()[rows] & (followed < 0) & ~empty
     promised = threshold is None and run.options.get("false_alarm_rate") is not None
     if run.views > 1 and not promised:
+        unknown &= ~_beside_its_class(run, triage)[rows]
         # A followed object is one thing, so a few odd frames do not make it new.
         track = np.unique(event, return_inverse=True)[1]
-        unknown &= (3 * np.bincount(track, unknown) > np.bincount(track))[track]
+        mostly = (3 * np.bincount(track, unknown) > np.bincount(track))[track]
+        unknown &= mostly | (run.event_size[rows] == 1)  # or it may be a picture's several things
 
     # The tiles of a picture share its event, and only the best of them speaks for it.
     speaks = _firsts(run.picture_and_event[rows])
@@ -90,6 +92,15 @@ def rank(
         classes=classes,
         threshold=threshold,
     )
+
+
+def _beside_its_class(run: StoredRun, triage: Triage) -> np.ndarray:
+    """A plane that stands among recognised planes, and is named a plane, is one of them."""
+    if triage.namesake is None:
+        return np.zeros(len(run.picture), bool)
+    places = run.picture.astype(np.int64) << 32 | (triage.class_index.cpu().numpy() + 1)
+    recognised = places[~triage.unknown.cpu().numpy() & ~run.empty]
+    return triage.namesake.cpu().numpy() & np.isin(places, recognised)
 
 
 def _firsts(keys: np.ndarray) -> np.ndarray:

@@ -60,6 +60,8 @@ class Scores:
     unknown: Tensor
     nearest_class: Tensor
     """A class number, or −1 when there are no classes."""
+    namesake: Tensor | None = None
+    """Whether its likeliest name among that class's kin is the class's own, if there are names."""
 
 
 class BatchScorer(Protocol):

@@ -38,7 +38,7 @@ class Settings:
     novelty: Novelty = "contrast"
     keep: float | None = None
     """The share of new images of known classes that count as known. None takes the
-    published 0.95, but `contrast` says new where it is in doubt: 0.85 with names, else 0.8."""
+    published 0.95, but `contrast` says new where it is in doubt: 0.82 with names, else 0.8."""
     threshold: float = 0.5
     """An image is relevant at this relevance and above."""
     clusterer: Method = "kmeans"
@@ -79,7 +79,7 @@ class Settings:
     @property
     def share_kept(self) -> float:
         """`keep`, or its default for this novelty."""
-        return self.keep or (0.95 if self.novelty != "contrast" else 0.85 if self.meaning else 0.8)
+        return self.keep or (0.95 if self.novelty != "contrast" else 0.82 if self.meaning else 0.8)
 
     @property
     def keeps_recognised(self) -> bool:

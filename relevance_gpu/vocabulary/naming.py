@@ -1,7 +1,7 @@
 """One name for each object: the narrowest that is likely enough."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -42,6 +42,27 @@ def _narrowest(chance: Tensor, depth: Tensor, parents: Tensor) -> Tensor:
     return best
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Narrowed(Vocabulary):
+    """Each root keeps its probability in the `whole`, so an unlisted animal is still no person."""
+
+    whole: Vocabulary
+
+    def logits(self, meaning: Tensor) -> Tensor:
+        own, roots = super().logits(meaning), _roots(self)
+        whole = _by_root(self.whole.logits(meaning), _roots(self.whole))
+        return own + (whole - _by_root(own, roots)) @ roots.T
+
+
+def _roots(words: Vocabulary) -> Tensor:
+    """[leaves, roots]: 1 at each leaf's root."""
+    return words.members[:, [name.parent == NONE for name in words.tree.names]]
+
+
+def _by_root(logits: Tensor, roots: Tensor) -> Tensor:
+    return torch.stack([(logits + root.log()).logsumexp(1) for root in roots.T], 1)
+
+
 def with_checklist(words: Vocabulary, listed: Sequence[str], encode: TextEncoder) -> Vocabulary:
     """The vocabulary in which, under each root that the list touches, only its names are left.
 
@@ -71,4 +92,4 @@ def with_checklist(words: Vocabulary, listed: Sequence[str], encode: TextEncoder
             new_places[place] = len(kept)
             kept.append(replace(name, parent=new_places[name.parent], whole=whole))
     left = torch.stack([texts[leaf] for leaf in tree.leaves if leaf in new_places])
-    return Vocabulary(Tree(tuple(kept)), left, words.encoder)
+    return _Narrowed(Tree(tuple(kept)), left, words.encoder, whole=words)

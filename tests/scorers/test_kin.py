@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
-from relevance_gpu import InputError, RelevanceDetector
+from relevance_gpu import InputError, RelevanceDetector, RelevancePipeline
+from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.scorers.relevance import tuned
 from relevance_gpu.stages.metrics import average_precision
 from relevance_gpu.vocabulary.phrases import Words
@@ -217,6 +218,37 @@ def test_names_tell_a_known_class_from_kin_that_look_the_same():
     assert card.fit().triage(foxes).unknown.float().mean() < 0.3
     assert card.fit().triage(wolves).unknown.float().mean() > 0.9
     assert card.fit(keep=1 - 1e-12).triage(people).unknown.all()  # never an animal class
+
+
+def test_a_few_examples_do_not_take_in_their_kin(monkeypatch):
+    def kin_called_known():
+        shares = []
+        for card in map(Card, range(12)):
+            words, few = Words(VOCABULARY), card.draw(["red fox", "badger", "lynx"], 1)[0]
+            found = RelevanceDetector().fit(few, ["animal"] * 3, words=words).triage(card.batch)
+            shares.append(1 - found.unknown[card.kin].float().mean())
+        return np.mean(shares)
+
+    strict = kin_called_known()
+    monkeypatch.setattr(tuned, "ENOUGH", 1e-3)
+    assert strict < kin_called_known()
+
+
+def test_a_namesake_in_the_same_picture_as_its_class_is_known():
+    card = Card(blur=0.05)
+    fox, wolf = card.examples[0], card.draw(["wolf"], 1)[0][0]
+    odd = torch.cat([wolf[:LOOKS], fox[LOOKS:]])  # named a fox, but it does not look like one
+
+    def objects(rows, ids):
+        looks, meaning = rows.split([LOOKS, MEANING], 1)
+        items = [Item(id_, "fox", box=(n, 0, n + 1, 1)) for n, id_ in enumerate(ids)]
+        return Objects(looks, items, setting=looks, meaning=meaning, vocabulary=VOCABULARY)
+
+    pipeline = RelevancePipeline(detector={"keep": 0.6}).fit(objects(card.examples, "abcdefghij"))
+    rows = pipeline.triage(objects(torch.stack([fox, odd, wolf, odd]), "xxxy")).objects.sort_by(
+        "left"
+    )
+    assert rows["bucket"].to_pylist() == ["ID_R", "ID_R", "OOD_R", "OOD_R"]
 
 
 def test_like_objects_pool_their_evidence():

@@ -101,3 +101,8 @@ def test_a_checklist_leaves_its_names_and_the_other_roots():
     names = name_objects(listed, meaning)[0]
     assert names == ["cougar", "cougar", "collie", "cougar", "hoopoe", "walker"]
     assert listed.tree.holds(listed.tree.find("bird"), listed.tree.find("hoopoe"))
+
+
+def test_an_animal_that_is_not_listed_stays_an_animal():
+    lynx = torch.tensor([[1, 0, 0, 0, 0, 0.1]])  # it is more like a person than like a crane
+    assert name_objects(with_checklist(WORDS, ["crane"], None), lynx)[0] == ["crane"]

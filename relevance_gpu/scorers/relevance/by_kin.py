@@ -24,6 +24,7 @@ from relevance_gpu.scorers.relevance.pooling import Pool
 from relevance_gpu.scorers.settings import Settings
 
 _SURELY_NEW = 0.95  # the scene calls an object new only if it is newer than this share of a class
+_TIE_BREAK = 1e-3  # the scene gives many objects that it recognises exactly even odds
 _SURE = 1e-7  # as near to 0 or 1 as a probability gets
 
 
@@ -67,14 +68,15 @@ class KinScorer:
         company, pooled = self._company or self, alone
         if not judge.by_names:
             scene = self._scene.scores(knowledge.of_looks(self.settings))
-            pooled = scene.relevance.logit(_SURE) + tuned.BENEFIT
+            pooled = scene.relevance.logit(_SURE) + tuned.BENEFIT + _TIE_BREAK * alone
             alone = alone.maximum(pooled)
             if self.settings.novelty == "contrast":
                 novelty, unknown = scene.novelty, unknown | scene.unknown
         elif not company.independent:
             pooled = self._pool(alone, company._alone(knowledge))
         capped = ((odds.sigmoid() * verdict.ceiling).logit(_SURE) for odds in (alone, pooled))
-        return Scores(sharpened(*capped).sigmoid(), novelty, unknown, verdict.nearest_class)
+        relevance = sharpened(*capped).sigmoid()
+        return Scores(relevance, novelty, unknown, verdict.nearest_class, verdict.namesake)
 
     def described(self) -> Described:
         return (self._read or self._verdict(self._fitted))[1].described

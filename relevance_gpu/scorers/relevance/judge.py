@@ -5,7 +5,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize, pad, softplus
 
 from relevance_gpu.data.records import split_row
 from relevance_gpu.ops.tensors import sample, unit
@@ -35,6 +35,8 @@ class Verdict:
     novelty: Tensor
     unknown: Tensor
     nearest_class: Tensor
+    namesake: Tensor
+    """As in `Scores`."""
     ceiling: Tensor
     """The most relevance that it can have. A negative prompt or an irrelevant class lowers it."""
 
@@ -119,15 +121,19 @@ class Judge:
         ones = torch.ones_like(described.prior)
         ceiling = ones if said is None else 1 - said.unwanted
         if self.recogniser is None:
-            return Verdict(described, ones, ones.bool(), -ones.long(), ceiling)
+            return Verdict(described, ones, ones.bool(), -ones.long(), ~ones.bool(), ceiling)
         novelty, nearest = self.recogniser(self._traits(placed, said))
         unknown = novelty > self.recogniser.standard.bar
+        namesake = torch.zeros_like(unknown)
         if said is not None:
             unknown |= said.barred.gather(1, nearest[:, None])[:, 0]
+            namesake = (said.namesake & ~said.barred).gather(1, nearest[:, None])[:, 0]
         matters, prior = self.knowledge.relevant[nearest], described.prior
-        prior = torch.where(matters > unknown, prior.relu(), prior)  # even odds or more
+        prior = torch.where(matters > unknown, softplus(prior), prior)  # even odds or more
         ceiling = torch.where(matters > unknown, 1, ceiling * torch.where(unknown, 1, _DISMISSED))
-        return Verdict(replace(described, prior=prior), novelty, unknown, nearest, ceiling)
+        return Verdict(
+            replace(described, prior=prior), novelty, unknown, nearest, namesake, ceiling
+        )
 
     def _place(self, points: Tensor) -> tuple[Placed, Said | None]:
         looks, _, meaning = split_row(points, self.settings.views, self.settings.meaning)

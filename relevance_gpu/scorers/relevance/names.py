@@ -26,6 +26,7 @@ class Said:
     groups: Tensor  # [N, groups], the probability of each
     roots: Tensor  # [N, leaves], of length 1: the square roots of softened probabilities
     credit: Tensor  # [N, classes], as in `Traits`
+    namesake: Tensor  # [N, classes], where the class's name is likelier than all its kin's
     barred: Tensor
     """[N, classes]: a person or vehicle is no animal class, and the unwanted no relevant one."""
 
@@ -54,6 +55,7 @@ class NameReader:
         places = [each.place for each in self.classes]
         self._own = members(places)
         self._kin = members([each.kin[0] if each.place != NONE else NONE for each in self.classes])
+        self._narrow = (self._kin - self._own).any(0)
         self._groups = members(tree.groups)
         self._never = members([tree.find(word) for word in _NEVER_ANIMALS]).sum(1)
         animal = tree.find("animal")
@@ -82,6 +84,7 @@ class NameReader:
             groups=chances @ self._groups,
             roots=(logits / 2).softmax(1).sqrt() * heard,
             credit=tuned.NAME_CREDIT * credit,
+            namesake=(own > others) & self._narrow,
             barred=((chances @ self._never > 0.5)[:, None] & self._animals)
             | ((unwanted[:, None] - own > 0.5) & told.relevant),
         )

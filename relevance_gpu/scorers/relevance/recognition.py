@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu.ops.tensors import group_sums
+from relevance_gpu.scorers.relevance import tuned
 from relevance_gpu.scorers.relevance.contrast import Standard, held_out_cosines
 from relevance_gpu.scorers.relevance.examples import Examples
 
@@ -31,7 +32,8 @@ class Recogniser:
     Args:
         known: The traits of the `examples`.
         examples: A sample of the known objects.
-        keep: The share of held-out examples that count as known.
+        keep: The share of held-out examples that count as known. A few examples cannot show how
+            much a class varies, so with those it is nearer a half.
     """
 
     def __init__(self, known: Traits, examples: Examples, keep: float) -> None:
@@ -42,6 +44,7 @@ class Recogniser:
         own = known.credit[:count].gather(1, self.owners[kinds[:count], None])[:, 0]
         for part in known.likeness:
             own = own + held_out_cosines(part, examples.points[:, -1], kinds, count)
+        keep = min(keep, 0.5 + max(count - 1, 0) / tuned.ENOUGH)
         self.standard = Standard.of(own, kinds, len(self.owners), keep, len(self.means))
 
     def __call__(self, traits: Traits) -> tuple[Tensor, Tensor]:

@@ -23,10 +23,12 @@ SHARE, SHARE_IN_DOUBT = 0.5, 0.4
 model with no background, negatives or irrelevant class to show what is usual."""
 LOOKS_ALONE = 10.0
 """Log-odds for a unit of that share, where there are no names."""
-LOOKS_BESIDE = 3.0
+LOOKS_BESIDE = 1.5
 """The same beside names."""
 
 # Known or new
+ENOUGH = 18
+"""With n examples, the share of a class that counts as known is at most ½ + (n − 1) / this."""
 NAME_CREDIT = 0.05
 """The likeness in one unit of log-odds that an object bears a class's name and not its kin's."""
 DOUBT = 0.001
@@ -82,7 +84,7 @@ AMPLITUDE = 100.0
 """The prior variance of that effect, in log-odds squared."""
 LONE, LONE_WIDTH = 1.5, 0.15
 """Up to so many unlike answers, the effect has this width and no linear part."""
-SAME = 0.3
+SAME = 0.5
 """Noes that lie within about this much cosine count as one."""
 AGREED = 2.0
 """After so many more, it has its whole reach."""
