@@ -30,6 +30,11 @@ class Candidates:
     """That it is a visitor, or any other thing that has a word."""
     anything: Tensor
 
+    @property
+    def sides(self) -> Tensor:
+        """Each box's longer side, as a share of the window's."""
+        return (self.shares[:, 2:] - self.shares[:, :2]).amax(1)
+
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(part[rows] for part in vars(self).values()))
 

@@ -18,6 +18,8 @@ SURE = 0.2
 _NAMED, _MOST_NAMED, _SAME_THING = 0.1, 12, 0.5
 _WORDLESS, _MOST_WORDLESS = 0.045, 2  # the chance of being an object, for a thing that no word fits
 _CLEAR = 0.4  # the chance from which no box is doubted
+# Cameras print a logo along the top or bottom, which the detector seldom knows for one.
+_BANNER, _IN_BANNER = 0.1, 0.3  # its share of the height, and the chance that a box in it needs
 _NEAR = 1 / 16  # of the picture's side; if nothing recognised is as large, the view is from afar
 
 
@@ -41,8 +43,12 @@ class OpenVocabulary(Finder):
 
 
 def understood(seen: Candidates) -> bool:
-    sides = (seen.shares[:, 2:] - seen.shares[:, :2]).amax(1)
-    return bool(((seen.named >= SURE) & (sides >= _NEAR)).any())
+    return bool(((seen.named >= SURE) & (seen.sides >= _NEAR) & ~_is_stamp(seen)).any())
+
+
+def _is_stamp(seen: Candidates) -> Tensor:
+    in_banner = (seen.shares[:, 3] < _BANNER) | (seen.shares[:, 1] > 1 - _BANNER)
+    return in_banner & (seen.named < _IN_BANNER)
 
 
 def likeliest(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
@@ -58,6 +64,7 @@ def likely(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
 
 def things_among(seen: Candidates) -> Found:
     """The things that have a word, and then a few that have none."""
+    seen = seen[~_is_stamp(seen)]
     named = likeliest(seen.boxes, seen.named)
     apart = seen.anything * ~share_a_thing(seen.boxes, seen.boxes[named]).any(1)
     wordless = likeliest(seen.boxes, apart, _WORDLESS)[:_MOST_WORDLESS]

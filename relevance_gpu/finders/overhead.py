@@ -25,6 +25,7 @@ _RECOGNISED = 0.2  # a box with this chance of being a named thing goes before a
 _CLEAR = -1.5  # the strength from which no box is doubted
 _OBJECTS, _MORE_EACH_WINDOW = 8, 3
 _FINE_ENOUGH = 1600  # a window's side in pixels, about twice what the detector reads
+_CLOSE = (0.1, 0.5)  # a visitor of this chance and side is too close to know, not too far
 _STRIP = 2.5  # a window so many times longer than it is wide is halved, and not quartered
 _HALVES, _UNCUT = [(0.0, 0.55), (0.45, 1.0)], [(0.0, 1.0)]
 
@@ -46,6 +47,8 @@ class Overhead(Finder):
                 if candidates and glance:
                     boxes, strengths = standing_out(candidates, glance)
                     ranked[row].append((boxes[:_OBJECTS], strengths[:_OBJECTS]))
+                    if ((candidates.visitor >= _CLOSE[0]) & (candidates.sides >= _CLOSE[1])).any():
+                        continue
                     parts = closer_looks(clipped(window.box, frames.size(window)), boxes[:_OBJECTS])
                     closer += [(row, replace(window, box=part)) for part in parts]
             rows, windows = [row for row, _ in closer], [window for _, window in closer]

@@ -8,8 +8,10 @@ import torch
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.finders.boxes import iou
+from relevance_gpu.finders.candidates import Candidates
 from relevance_gpu.finders.common import in_common
 from relevance_gpu.finders.networks import patches
+from relevance_gpu.finders.open_vocabulary import things_among
 from relevance_gpu.finders.overhead import closer_looks
 
 THINGS = [("🚗", (60, 80, 120, 125)), ("⛵", (400, 300, 455, 365)), ("🚜", (480, 60, 545, 120))]
@@ -138,3 +140,10 @@ def test_tiles_take_the_place_of_found_objects(pipeline, scene, picture, monkeyp
     monkeypatch.setattr(patches, "load_network", None)
     pipeline.fit([picture(seed) for seed in range(3)])
     assert pipeline.triage([scene(3, (640, 480)).frame()], tile=480).objects.num_rows == 3
+
+
+def test_a_faint_box_in_the_cameras_banner_is_no_object():
+    shares = torch.tensor([[0.2, 0.3, 0.5, 0.6], [0.8, 0.92, 1, 1], [0.1, 0.91, 0.3, 1]])
+    chances = torch.tensor([0.2, 0.2, 0.6])
+    seen = Candidates(100 * shares, shares, chances, chances, chances / 10)
+    assert [round(box[0]) for box in things_among(seen).boxes] == [10, 20]
