@@ -13,7 +13,7 @@ from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.records import Box, Item
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
-from relevance_gpu.finders.boxes import as_boxes
+from relevance_gpu.finders.boxes import as_boxes, crowded_out
 from relevance_gpu.finders.zones import Zone
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ class Found:
     def ranked(cls, how: str, boxes: Tensor, strengths: Tensor, sure: float) -> Self:
         """From `strengths` in logarithms. The strongest box is sure, and so is any at `sure`."""
         doubt = (strengths.max().clamp_max(sure) - strengths).clamp_min(0)
+        doubt = doubt * (1 + crowded_out(boxes, strengths))
         objectness = (-_DOUBT * doubt).exp().clamp_min(_LEAST).tolist()
         return cls(how, as_boxes(boxes), objectness=[round(each, 4) for each in objectness])
 

@@ -13,7 +13,7 @@ from relevance_gpu.data.records import Box
 Boxes = Tensor | np.ndarray | Sequence[Sequence[float]]
 
 _INSIDE, _PART = 0.8, 0.75
-_MARGIN = 1.25
+_MARGIN, _FILLED = 1.25, 0.15
 _LEAST_SIDE = 32
 
 
@@ -65,6 +65,14 @@ def inside(first: Boxes, second: Boxes) -> Tensor:
 def share_a_thing(first: Boxes, second: Boxes) -> Tensor:
     """Whether [N, M] either of two boxes lies mostly within the other."""
     return inside(first, second).maximum(inside(second, first).T) > 0.5
+
+
+def crowded_out(boxes: Tensor, strengths: Tensor) -> Tensor:
+    """Whether a stronger box fills much of what is embedded for each, and so lends it its looks."""
+    centres, halves = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
+    reach = _MARGIN * halves.amax(1, keepdim=True)
+    filled = inside(torch.cat([centres - reach, centres + reach], 1), boxes)
+    return ((filled > _FILLED) & (strengths > strengths[:, None])).any(1)
 
 
 def distinct(boxes: Tensor, strengths: Tensor, overlap: float) -> Tensor:

@@ -90,8 +90,9 @@ def test_a_doubted_box_has_lower_odds_in_a_batch_a_watch_and_a_file(encoder, pic
 
 
 def test_only_a_box_that_is_weaker_than_the_best_and_than_a_sure_one_is_doubted():
-    def objectness(*chances):
-        boxes = torch.tensor([[0.0, 0, 9, 9]] * len(chances))
+    def objectness(*chances, step=50):
+        boxes = torch.tensor([[step * n, 0.0, step * n + 9, 9] for n in range(len(chances))])
         return Found.ranked("", boxes, torch.tensor(chances).log(), np.log(0.4)).objectness
 
     assert objectness(0.9, 0.5, 0.2) == [1, 1, 0.25] and objectness(0.2, 0.1) == [1, 0.25]
+    assert objectness(0.9, 0.5, 0.2, step=4) == [1, 1, 0.0625]  # its crop shows the others
