@@ -12,7 +12,7 @@ COUSIN = 0.12
 """It is one step outside the kin. At k steps, this is divided by k²."""
 UNRELATED = 0.005
 """It is anywhere else, or is an irrelevant class."""
-BORNE = 0.25
+BORNE = 0.05
 """A class's label is believed if its examples fall among its kin with this probability."""
 CLEAR = 0.4
 """A class whose label is no name belongs to the groups that its examples fall in with this one."""
