@@ -23,6 +23,8 @@ from relevance_gpu.stages.cluster import cluster_backend
 from relevance_gpu.stages.distance import sinkhorn_backend
 from relevance_gpu.vocabulary.tree import plural
 
+_DISOWNED = 0.1  # the relevance below which nothing passes for a member of a relevant class
+
 
 class RelevanceDetector(Memory):
     """Sorts embeddings into known/unknown × relevant/irrelevant.
@@ -114,7 +116,8 @@ class RelevanceDetector(Memory):
         """Score a batch [N, D]. Give at most one of the last three arguments.
 
         Whatever they are, an image that was answered yes is relevant, and one answered no is not.
-        Under the default scorer, nothing else makes a member of a relevant class `ID_I`.
+        Under the default scorer, nothing else makes a member of a relevant class `ID_I`, but what
+        only passes for one is `OOD_I` once the answers or its objectness speak clearly against it.
 
         Args:
             batch: Embeddings, or what `prepare` made of them.
@@ -130,8 +133,8 @@ class RelevanceDetector(Memory):
         knowledge = self.knowledge(pooled=mode[1])
         scorer = self.scorer(prepared, *mode)
         scores = scorer.scores(knowledge)
-        relevance, unknown = _weighed(scores, prepared), scores.unknown[:count]
         answers = self._answers(prepared)
+        relevance, unknown = self._weighed(scores, prepared, answers)
         relevance = torch.where(answers < 0, relevance, answers)
         if false_alarm_rate is not None:
             threshold = conformal_threshold(scores.relevance[count:], false_alarm_rate)
@@ -188,9 +191,9 @@ class RelevanceDetector(Memory):
         require_count(count, "count", least=0)
         prepared = self.prepare(batch)
         scorer = self.scorer(prepared, independent=False, pooled=False)
-        relevance = _weighed(scorer.scores(self.knowledge()), prepared)
-        answered = self._answers(prepared) >= 0
-        rows = most_informative(scorer.described(), relevance, answered, count, self.seed)
+        answers = self._answers(prepared)
+        relevance = self._weighed(scorer.scores(self.knowledge()), prepared, answers)[0]
+        rows = most_informative(scorer.described(), relevance, answers >= 0, count, self.seed)
         return rows.to(prepared.device)
 
     def answers(self, batch: Any) -> Tensor:
@@ -233,12 +236,15 @@ class RelevanceDetector(Memory):
     def _answers(self, prepared: Prepared) -> Tensor:
         return pad(self.answered_yes.to(torch.int8), (0, 1), value=-1)[self.last_answer(prepared)]
 
-
-def _weighed(scores: Scores, batch: Prepared) -> Tensor:
-    """The batch's relevance. A doubtful box must say more for itself, unless it is recognised."""
-    relevance, unknown = (part[: len(batch.points)] for part in (scores.relevance, scores.unknown))
-    if batch.objectness is None:
-        return relevance
-    weighed = relevance * batch.objectness
-    doubted = unknown & (batch.objectness < 1)
-    return torch.where(doubted, weighed / (weighed + (1 - relevance)).clamp_min(1e-30), relevance)
+    def _weighed(self, scores: Scores, batch: Prepared, answers: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's relevance, and whether it is new. A doubtful box must say more for itself."""
+        count = len(batch.points)
+        plain, unknown = scores.relevance[:count], scores.unknown[:count]
+        weighed = plain
+        if (sure := batch.objectness) is not None:
+            odds = plain * sure
+            weighed = torch.where(sure < 1, odds / (odds + (1 - plain)).clamp_min(1e-30), plain)
+        if self.classes and self.settings.keeps_recognised:
+            matters = self.knowledge().relevant[scores.nearest_class[:count]]
+            unknown = unknown | (matters & (weighed < _DISOWNED) & (answers < 0))
+        return torch.where(unknown, weighed, plain), unknown

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _HOW = f"from fixed cameras, searched by {patches.REPOSITORY}"
 _STAYING = 0.3  # the chance from which a thing in a clip's usual view is a visitor that stays
+_STAYS = 0.25  # the share of a clip through which a thing must keep still to fade into that view
 _CHANGED = 0.1  # the IoU with a change from which a recognised thing is what changed
 _STRONG = 0.7  # the surprise that a change needs, if the detector was asked and sees nothing there
 _NOTICED = 0.3  # the IoU with a box of the usual view's from which it has not faded into that
@@ -38,6 +40,10 @@ class _Stayer(NamedTuple):
     box: Box
     survey: Tensor
     """Of the frame in which the detector saw it."""
+
+    def is_in(self, survey: Tensor, size: Size) -> bool:
+        shares = torch.tensor(self.box) / torch.tensor(size).repeat(2)
+        return is_unchanged(survey, self.survey, shares)
 
 
 class FixedCamera(Finder):
@@ -82,9 +88,9 @@ class FixedCamera(Finder):
         for (item, survey), change in zip(surveyed, changes, strict=True):
             size = frames.size(item)
             boxes = _boxes(change, size, detected.get(item))
-            for box, then in self._stayers.get(item.path, ()):
-                shares = torch.tensor(box) / torch.tensor(size).repeat(2)
-                if is_unchanged(survey, then, shares):  # the detector's box is the better one
+            for stayer in self._stayers.get(item.path, ()):
+                if stayer.is_in(survey, size):
+                    box = stayer.box  # the detector's is the better one
                     boxes = [box, *(b for b in boxes if not share_a_thing([b], [box]).any())]
             found[item.id] = Found(_HOW, boxes, unsure=change.faint)
         unread = Found("that could not be read again")
@@ -113,8 +119,11 @@ class FixedCamera(Finder):
             if candidates:
                 boxes = likely(candidates.boxes, candidates.visitor, _STAYING)
                 moved = _boxes(self._change(frames, item, survey), frames.size(item), None)
-                stayed = as_boxes(boxes[~(iou(boxes, moved) > _NOTICED).any(1)])
-                self._stayers[item.path] += [_Stayer(box, survey) for box in stayed]
+                clip, size = clips[item.path], frames.size(item)
+                for box in as_boxes(boxes[~(iou(boxes, moved) > _NOTICED).any(1)]):
+                    stayer = _Stayer(box, survey)
+                    if fmean(stayer.is_in(each.survey, size) for each in clip) >= _STAYS:
+                        self._stayers[item.path].append(stayer)
 
     def _candidates(self, frames: Frames, items: list[Item]) -> list[Candidates | None]:
         if self._has_detector:

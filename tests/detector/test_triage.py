@@ -215,3 +215,26 @@ def test_cuda_agrees_with_the_cpu_and_keeps_results_on_the_device(task):
     assert found.relevance.is_cuda and found.novelty.is_cuda and found.cluster.is_cuda
     torch.testing.assert_close(found.relevance.cpu(), expected.relevance, atol=1e-3, rtol=0)
     assert task.detector.triage(task.batch.cuda()).relevance.equal(found.relevance)
+
+
+def test_a_very_doubtful_box_does_not_pass_for_a_relevant_class(task):
+    detector, sure = task.detector, task.detector.triage(task.batch)
+    members = np.array(sure.bucket) == "ID_R"
+
+    def weighed(objectness):
+        each = torch.full((len(task.batch),), objectness)
+        return detector.triage(detector.prepare(task.batch, objectness=each))
+
+    assert share(weighed(0.25), "ID_R", members) == share(weighed(1e-9), "OOD_I", members) == 1
+    assert share(weighed(1e-9), "ID_I") == share(sure, "ID_I") > 0
+
+
+def test_what_passed_for_a_relevant_class_leaves_it_when_its_like_is_refused(world):
+    known, labels = world.draw(["a0"], 30)
+    members, posers = world.draw(["a0"], 30)[0], world.draw(["a1"], 30)[0]
+    detector = RelevanceDetector(keep=1 - 1e-12).fit(known, labels)
+    batch = torch.cat([members, 0.6 * posers + 0.4 * members])
+    assert share(detector.triage(batch), "ID_R", slice(30, None)) > 0.9
+    detector.add_feedback(batch[-10:], [False] * 10)
+    result = detector.triage(batch)
+    assert share(result, "OOD_I", slice(30, 50)) > 0.5 and share(result, "ID_R", slice(30)) > 0.9

@@ -69,7 +69,7 @@ class Judge:
             placed, said = self._place(known)
             self._by_roots = said is not None and bool(said.heard.all())
             traits = self._traits(placed, said)
-            self.recogniser = Recogniser(traits, examples, settings.share_kept)
+            self.recogniser = Recogniser(traits, examples, settings)
         if len(rows := examples.relevant):
             damped = traits.likeness[0][rows]
             targets = families(scene, placed[rows], damped, examples.weights, examples.families)

@@ -11,6 +11,7 @@ from relevance_gpu.ops.tensors import group_sums
 from relevance_gpu.scorers.relevance import tuned
 from relevance_gpu.scorers.relevance.contrast import Standard, held_out_cosines
 from relevance_gpu.scorers.relevance.examples import Examples
+from relevance_gpu.scorers.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Recogniser:
     Args:
         known: The traits of the `examples`.
         examples: A sample of the known objects.
-        keep: The share of held-out examples that count as known. A few examples cannot show how
-            much a class varies, so with those it is nearer a half.
+        settings: `keep` is the share of held-out examples that count as known. A few examples
+            cannot show how much a class varies, so with those its default is nearer a half.
     """
 
-    def __init__(self, known: Traits, examples: Examples, keep: float) -> None:
+    def __init__(self, known: Traits, examples: Examples, settings: Settings) -> None:
         self.owners, kinds, count = examples.owners, examples.kinds, examples.held_out
         self.means = [
             normalize(group_sums(part, kinds, len(self.owners))).T for part in known.likeness
@@ -44,7 +45,7 @@ class Recogniser:
         own = known.credit[:count].gather(1, self.owners[kinds[:count], None])[:, 0]
         for part in known.likeness:
             own = own + held_out_cosines(part, examples.points[:, -1], kinds, count)
-        keep = min(keep, 0.5 + max(count - 1, 0) / tuned.ENOUGH)
+        keep = settings.keep or min(settings.share_kept, 0.5 + max(count - 1, 0) / tuned.ENOUGH)
         self.standard = Standard.of(own, kinds, len(self.owners), keep, len(self.means))
 
     def __call__(self, traits: Traits) -> tuple[Tensor, Tensor]:
