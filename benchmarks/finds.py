@@ -57,7 +57,7 @@ def peer(pipeline: RelevancePipeline) -> Callable[[list[Path]], None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--encoder", default="dinov2-small")
+    parser.add_argument("--encoder", help="left out: the default")
     parser.add_argument("--precision")
     parser.add_argument("--count", type=int, help="pictures for us; left out, all")
     parser.add_argument("--every", type=int, default=24, help="the peer takes one in so many")
@@ -78,7 +78,7 @@ def main() -> None:
         totals["saving"] += seconds(lambda: runs[0].save(out))
     ours, saving = totals["ours"] / len(files), totals["saving"] / len(files)
     theirs, objects = totals["peer"] / len(few), len(runs[0].objects)
-    print(f"{args.encoder}, {len(files)} pictures, {objects} objects. Peer: {theirs:.3f} s each")
+    print(f"{len(files)} pictures, {objects} objects. Peer: {theirs:.3f} s each")
     print(f"To finds: {ours:.3f} s, {theirs / ours:.1f}×")
     print(f"With the report: {ours + saving:.3f} s, {theirs / (ours + saving):.1f}×")
 

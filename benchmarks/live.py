@@ -1,6 +1,6 @@
 """`watch`: its ranking beside that of `triage`, and its memory over a day.
 
-    python benchmarks/live.py accuracy SET [--encoder dinov2-small] [--repeats 2]
+    python benchmarks/live.py accuracy SET [--encoder NAME] [--repeats 2]
     python benchmarks/live.py memory [--frames 86400]
 
 A SET and its tasks are those of field.py.
@@ -92,7 +92,7 @@ def accuracy(args: argparse.Namespace) -> None:
     truth, pipeline = field.read_truth(args.set, 1), RelevancePipeline(args.encoder)
     paths = sorted(truth, key=by_number)
     batch, live = pipeline.embed(paths, objects="auto"), seen_live(pipeline, paths)
-    print(f"{len(paths)} frames, {args.encoder}: triage | watch")
+    print(f"{len(paths)} frames: triage | watch")
     results = []
     for task in field.tasks(args.set, truth, args.repeats):
         field.fit(pipeline, task)
@@ -170,7 +170,7 @@ def main() -> None:
     jobs = parser.add_subparsers(required=True)
     job = jobs.add_parser("accuracy")
     job.add_argument("set", type=Path)
-    job.add_argument("--encoder", default="dinov2-small")
+    job.add_argument("--encoder", help="left out: the default")
     job.add_argument("--repeats", type=int, default=2, help="draws of examples for each class")
     job.set_defaults(run=accuracy)
     job = jobs.add_parser("memory")
