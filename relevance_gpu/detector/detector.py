@@ -244,7 +244,7 @@ class RelevanceDetector(Memory):
         if (sure := batch.objectness) is not None:
             odds = plain * sure
             weighed = torch.where(sure < 1, odds / (odds + (1 - plain)).clamp_min(1e-30), plain)
-        if self.classes and self.settings.keeps_recognised:
+        if self.classes and self.settings.scorer == "kin":  # only its relevance is a probability
             matters = self.knowledge().relevant[scores.nearest_class[:count]]
             unknown = unknown | (matters & (weighed < _DISOWNED) & (answers < 0))
-        return torch.where(unknown, weighed, plain), unknown
+        return plain if sure is None else torch.where(unknown, weighed, plain), unknown
