@@ -27,11 +27,17 @@ class Change:
     """The row of `known` that was corrected."""
 
 
+def as_fitted(detector: RelevanceDetector) -> RelevanceDetector:
+    """A copy with every change undone."""
+    copy = copy_of(detector)
+    while copy.undo():
+        pass
+    return copy
+
+
 def fingerprint(detector: RelevanceDetector) -> str:
     """A digest of the fit, which a new threshold and all that can be undone leave as it is."""
-    fitted = _copy(detector)
-    while fitted.undo():
-        pass
+    fitted = as_fitted(detector)
     identity = [fitted.info.encoder, fitted.classes, fitted.relevant, fitted.seed]
     settings = {name: getattr(fitted.settings, name) for name in _SETTINGS + _SETTINGS_OF_DISTANCES}
     settings |= {"distance": fitted.settings.name, "threshold": 0.0}
@@ -59,7 +65,7 @@ def last_change(detector: RelevanceDetector) -> Change | None:
 
 def last_added(detector: RelevanceDetector) -> Rows:
     """The answers or examples that `undo` would take back. There may be none."""
-    before = _copy(detector)
+    before = copy_of(detector)
     before.undo()
     answers, added = len(before.answered), len(before.added_origins)
     return Rows(
@@ -68,7 +74,7 @@ def last_added(detector: RelevanceDetector) -> Rows:
     )
 
 
-def _copy(detector: RelevanceDetector) -> RelevanceDetector:
+def copy_of(detector: RelevanceDetector) -> RelevanceDetector:
     """A detector on the CPU with a history of its own. It shares any tensors already there."""
     copy = RelevanceDetector()
     copy.load_state_dict(detector.state_dict())

@@ -22,15 +22,15 @@ from relevance_gpu.vocabulary.phrases import Phrase, Words
 from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 _FITTED = ("known", "known_labels", "background", "negatives", "prompts", "negative_prompts")
-_TENSORS: tuple[str, ...] = (
+_TENSORS = (
     *_FITTED,
     "answered",
     "answered_yes",
     "answered_origins",
     "added_origins",
     "replaced",
+    "texts",
 )
-_TENSORS += ("texts",)
 
 
 class Memory(nn.Module):

@@ -15,10 +15,9 @@ from relevance_gpu.exports import pictures
 from relevance_gpu.exports.finds import Find, Findings, Record
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import new_folder, summary, write_json
-from relevance_gpu.ops.outputs import mark_as_copies, require_own
+from relevance_gpu.ops.outputs import COCO_SIGNATURE, mark_as_copies, require_own
 
 ANNOTATIONS_FILE, CAMERA_TRAPS_FILE = "annotations.json", "camera_traps.json"
-COCO_SIGNATURE = "Finds of relevance-gpu"
 
 
 class _Image(NamedTuple):

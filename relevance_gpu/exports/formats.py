@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
-from relevance_gpu.exports.coco import COCO_SIGNATURE, write_coco
+from relevance_gpu.exports.coco import write_coco
 from relevance_gpu.exports.counts import COUNTS_SIGNATURE, write_counts
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
@@ -27,7 +27,7 @@ from relevance_gpu.exports.video import write_video
 from relevance_gpu.exports.xmp import write_xmp
 from relevance_gpu.exports.yolo import write_yolo
 from relevance_gpu.names import Names, counted
-from relevance_gpu.ops.outputs import Signature, require_own
+from relevance_gpu.ops.outputs import COCO_SIGNATURE, Signature, require_own
 from relevance_gpu.pipeline.hardware import device_for
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE

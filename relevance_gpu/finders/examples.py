@@ -20,6 +20,7 @@ from relevance_gpu.finders.candidates import Detectors
 from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.finders.networks.layouts import Layouts, recurring
 from relevance_gpu.finders.open_vocabulary import OpenVocabulary, likely, understood
+from relevance_gpu.finders.whole import WholePicture
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,7 @@ class AutoForExamples(Finder):
             return finder.find(frames) if finder else [Found(CROWDED)] * len(frames.items)
         except NoFinderError as error:
             warn_of_whole_pictures(error)
-            return [Found("taken whole")] * len(frames.items)
+            return WholePicture().find(frames)
 
     def _finder(self, frames: Frames, some: list[Item]) -> Finder | None:
         if (side := median(max(frames.size(item)) for item in some)) < TINY:

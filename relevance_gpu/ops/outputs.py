@@ -15,11 +15,16 @@ Signature = str
 
 MARKER = ".relevance-gpu-copies"
 FIGURE: Signature = "Matplotlib"
+COCO_SIGNATURE: Signature = "Finds of relevance-gpu"
 
 _START = 1 << 12  # bytes
 _INDEX = "^file,id,relevance,"
-_COPIES = {MARKER: "", "finds.csv": _INDEX, "alerts.csv": _INDEX}
-_COPIES["annotations.json"] = "Finds of relevance-gpu"
+_COPIES = {
+    MARKER: "",
+    "finds.csv": _INDEX,
+    "alerts.csv": _INDEX,
+    "annotations.json": COCO_SIGNATURE,
+}
 
 
 def table_of(first: str, others: str = "") -> Signature:

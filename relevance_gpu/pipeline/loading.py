@@ -20,7 +20,7 @@ from relevance_gpu.data.video import Video
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.boxes import surroundings
-from relevance_gpu.store.cache import Cache, digest_of
+from relevance_gpu.store.cache import Cache, content_of, digest_of
 from relevance_gpu.store.contents import Contents
 from relevance_gpu.store.entries import Details, unpack
 
@@ -162,7 +162,7 @@ class Chunks(Dataset[Chunk]):
 
     def _decoded(self, position: int, key: bytes, details: Details) -> Decoded:
         item = self.items[position]
-        content = digest_of([self._files[str(item.path)].digest.hex(), item.seconds])[:8].hex()
+        content = content_of(self._files[str(item.path)].digest, item.seconds)
         return Decoded(position, key, details, content)
 
     def _take_cached(self, keys: dict[int, bytes], chunk: Chunk) -> dict[int, bytes]:

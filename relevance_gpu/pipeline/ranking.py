@@ -58,13 +58,13 @@ def rank(
     classes = [*triage.classes, ""]
     matters, nearest = np.isin(classes, detector.relevant), triage.class_index.cpu().numpy()[rows]
     nearest = np.where((named < 0) & (followed >= 0), followed, nearest)
-    if detector.settings.keeps_recognised and not promised:
-        relevant |= matters[nearest] & ~unknown
+    kept = matters[nearest] & ~unknown & detector.settings.keeps_recognised
+    if not promised:
+        relevant |= kept
     relevant = np.where(followed < 0, relevant, matters[followed])
     relevant = np.where(answer == UNANSWERED, relevant & ~empty, answer == YES)
 
     settled = (answer != UNANSWERED) | (followed >= 0)
-    kept = matters[nearest] & ~unknown & detector.settings.keeps_recognised
     standing = np.select([settled, empty, kept], [np.where(relevant, 1, -1), -1, 1], relevance)
 
     bucket = bucket_of(unknown, relevant).astype(np.int8)

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.detector.history import fingerprint
+from relevance_gpu.detector.history import as_fitted, fingerprint
 from relevance_gpu.detector.info import key_of
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
 from relevance_gpu.pipeline.examples import row_showing
-from relevance_gpu.pipeline.retelling import as_fitted, retell
+from relevance_gpu.pipeline.retelling import retell
 
 log = logging.getLogger(__name__)
 

@@ -4,16 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from relevance_gpu.detector import RelevanceDetector
-from relevance_gpu.detector.history import last_change
+from relevance_gpu.detector.history import copy_of, last_change
 from relevance_gpu.detector.origins import Rows
-
-
-def as_fitted(detector: RelevanceDetector) -> RelevanceDetector:
-    """A copy with every change undone."""
-    copy = _copy(detector)
-    while copy.undo():
-        pass
-    return copy
 
 
 def retell(
@@ -30,7 +22,7 @@ def retell(
         fitted_rows: Where the examples that `told` was fitted with are in `detector`.
         left_out: Rows that were added to the known of `told`, and are not to be added again.
     """
-    earlier, steps = _copy(told), []
+    earlier, steps = copy_of(told), []
     while change := last_change(earlier):
         matters, answers, known = (
             change.name in earlier.relevant,
@@ -73,15 +65,9 @@ def forget_names(detector: RelevanceDetector, objects: Rows, but: str) -> None:
     same = named.last_in(Rows(objects.points.cpu(), objects.origins.cpu())) >= 0
     rows = {fitted + place for place in same.nonzero().ravel().tolist()}
     if rows := {row for row in rows if detector.classes[int(detector.known_labels[row])] != but}:
-        told = _copy(detector)
+        told = copy_of(detector)
         while detector.undo():
             pass
         examples = detector.info.examples
         detector.info.examples = [e for e in examples if e.row < fitted and e.key is None]
         retell(told, detector, {row: row for row in range(fitted)}, rows)
-
-
-def _copy(detector: RelevanceDetector) -> RelevanceDetector:
-    copy = RelevanceDetector()
-    copy.load_state_dict(detector.state_dict())
-    return copy

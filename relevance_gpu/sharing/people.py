@@ -20,6 +20,7 @@ from torchvision.ops import box_convert
 from relevance_gpu.data.geometry import Size, clipped
 from relevance_gpu.data.records import Box, why
 from relevance_gpu.encoders.hub import local_folder
+from relevance_gpu.encoders.libraries import quiet
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.sharing.keep import UnsafeCopyError
 from relevance_gpu.store.cache import Cache
@@ -108,15 +109,9 @@ def load_network() -> nn.Module:
             "Run this once with a network, or give --keep people."
         ) from error
     from transformers import DetrForObjectDetection
-    from transformers.utils import logging as chatter
 
-    before = chatter.get_verbosity()
-    chatter.set_verbosity_error()  # it reports counters that the checkpoint holds to no purpose
-    chatter.disable_progress_bar()
-    try:
+    with quiet():  # it reports counters that the checkpoint holds to no purpose
         return Detr(DetrForObjectDetection.from_pretrained(folder))
-    finally:
-        chatter.set_verbosity(before)
 
 
 def as_shares(box: Box | None, size: Size, corner: tuple[float, float] = (0, 0)) -> Box:

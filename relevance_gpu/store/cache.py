@@ -40,6 +40,11 @@ def digest_of(value: Any) -> bytes:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).digest()[:16]
 
 
+def content_of(digest: bytes, seconds: float | None) -> str:
+    """`Item.content`, from a file's `content_digest` and the moment in it. Answers go by it."""
+    return digest_of([digest.hex(), seconds])[:8].hex()
+
+
 def content_digest(path: str) -> bytes:
     """A key for the bytes of a file."""
     with Path(path).open("rb") as file:

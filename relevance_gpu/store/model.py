@@ -26,9 +26,8 @@ def upgraded(state: State) -> State:
     """`state` in today's format. A `state_dict` has no version, so the tensors' names tell it.
 
     Format 1 called the answers `feedback` and `replies`, and did not keep where a row came from.
-    It had no words for what does not matter, and no corrected examples. Formats 1 and 2 had
-    no vocabulary. It named the default
-    scorer as a `distance`.
+    It had no words for what does not matter, and no corrected examples. It named the default
+    scorer as a `distance`. Formats 1 and 2 had no vocabulary.
     """
     tensors, fields = dict(state["tensors"]), state["fields"]
     if "feedback" in tensors:

@@ -25,7 +25,7 @@ from relevance_gpu.data.thumbnails import SIZE, frame_of, is_sound, square_round
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import writing
 from relevance_gpu.ops.outputs import mark_as_copies
-from relevance_gpu.store.cache import content_digest, digest_of
+from relevance_gpu.store.cache import content_digest, content_of
 
 KEPT_FOLDER = "run.pictures"
 
@@ -188,9 +188,9 @@ def _parts(finds: Sequence[Item], size: tuple[int, int]) -> dict[Window, int]:
 def _content(path: Path, seconds: float | None) -> str:
     status = path.stat()
     stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    return digest_of([_digest(path, stamp), seconds])[:8].hex()
+    return content_of(_digest(path, stamp), seconds)
 
 
 @lru_cache(1 << 14)
-def _digest(path: Path, _stamp: tuple[int, ...]) -> str:
-    return content_digest(str(path)).hex()
+def _digest(path: Path, _stamp: tuple[int, ...]) -> bytes:
+    return content_digest(str(path))

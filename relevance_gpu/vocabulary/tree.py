@@ -11,8 +11,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-SCENERY = "scenery"
-"""The group of all that is no thing: vegetation, ground, blur and darkness."""
 NONE = -1
 
 _ENTRY = re.compile(r"([*!+]*)([^(]+?)(?: \((.+)\))?")

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from relevance_gpu.cli.main import main
@@ -21,3 +23,18 @@ def embed(tmp_path, encoder):
         return read_embeddings(out)
 
     return run
+
+
+@pytest.fixture
+def data_set(photos):
+    """Writes pictures and text files into one folder, and returns it."""
+
+    def write(pictures, texts):
+        folder = photos(pictures)
+        for name, content in texts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            text = content if isinstance(content, str) else json.dumps(content)
+            (folder / name).write_text(text, "utf-8")
+        return folder
+
+    return write

@@ -26,21 +26,6 @@ def voc(label, box, size=(96, 64)):
     )
 
 
-@pytest.fixture
-def data_set(photos):
-    """Writes pictures and text files into one folder, and returns it."""
-
-    def write(pictures, texts):
-        folder = photos(pictures)
-        for name, content in texts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            text = content if isinstance(content, str) else json.dumps(content)
-            (folder / name).write_text(text, "utf-8")
-        return folder
-
-    return write
-
-
 def objects(source, labelled=True, **options):
     return [(i.label, i.box) for i in list_source(str(source), labelled, **options).items]
 

@@ -16,19 +16,6 @@ BOX, OTHER = (24, 16, 72, 32), (0, 32, 48, 64)
 FRACTIONS = {BOX: [0.25, 0.25, 0.5, 0.25], OTHER: [0, 0.5, 0.5, 0.5]}
 
 
-@pytest.fixture
-def files(photos):
-    def write(pictures, texts):
-        folder = photos(pictures)
-        for name, content in texts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            text = content if isinstance(content, str) else json.dumps(content)
-            (folder / name).write_text(text, "utf-8")
-        return folder
-
-    return write
-
-
 def objects(source, labelled=True, **options):
     return [(i.label, i.box) for i in list_source(str(source), labelled, **options).items]
 
@@ -107,8 +94,8 @@ ROTATION = "<attributes><attribute><name>rotation</name><value>30</value></attri
     ],
     ids=lambda value: str(value)[-12:],
 )
-def test_a_turned_box_becomes_the_upright_one_round_it(files, name, content):
-    folder = files(["a.png"], {name: content, "classes.txt": "bus"})
+def test_a_turned_box_becomes_the_upright_one_round_it(data_set, name, content):
+    folder = data_set(["a.png"], {name: content, "classes.txt": "bus"})
     expected = [("bus", pytest.approx(bounds(TURNED), abs=0.01))]
     if name.startswith("set"):
         assert objects(folder / name) == expected
@@ -128,13 +115,13 @@ def test_a_turned_box_becomes_the_upright_one_round_it(files, name, content):
         ("", ".3 .3 2 .6 .4 1 0 0 0"),
     ],
 )
-def test_a_pose_is_read_by_its_box(files, shape, rest):
+def test_a_pose_is_read_by_its_box(data_set, shape, rest):
     texts = {"data.yaml": f"names: [fox]\n{shape}", "labels/a.txt": f"0 .5 .375 .5 .25 {rest}"}
-    assert objects(files(["images/a.png"], texts)) == [("fox", BOX)]
+    assert objects(data_set(["images/a.png"], texts)) == [("fox", BOX)]
 
 
-def test_an_outline_along_the_edges_is_no_pose(files):
-    folder = files(["a.png"], {"a.txt": "0 0 .5 .25 .5 .5 .75 0 .75 .5 1"})
+def test_an_outline_along_the_edges_is_no_pose(data_set):
+    folder = data_set(["a.png"], {"a.txt": "0 0 .5 .25 .5 .5 .75 0 .75 .5 1"})
     assert objects(folder) == [("0", OTHER)]
 
 
@@ -142,9 +129,9 @@ def test_an_outline_along_the_edges_is_no_pose(files):
     ("line", "message"),
     [("0 .5 .5 .2 .2 -0.4", "is no confidence"), ("24,16,48,16,1,12,0,0", "class 12 is not among")],
 )
-def test_a_line_that_would_be_misread_is_refused(files, line, message):
+def test_a_line_that_would_be_misread_is_refused(data_set, line, message):
     with pytest.raises(InputError, match=f"a.txt, line 1: .*{message}"):
-        objects(files(["a.png"], {"a.txt": line}))
+        objects(data_set(["a.png"], {"a.txt": line}))
 
 
 @pytest.mark.parametrize(
@@ -177,8 +164,8 @@ def test_a_line_that_would_be_misread_is_refused(files, line, message):
     ],
     ids=["VisDrone", "DOTA", "VisDrone's clips", "UAVDT"],
 )
-def test_public_drone_sets(files, pictures, labels, text, names):
-    folder = files(pictures, {labels: text})
+def test_public_drone_sets(data_set, pictures, labels, text, names):
+    folder = data_set(pictures, {labels: text})
     expected = list(zip(names, (BOX, OTHER), strict=True))
     assert objects(folder) == objects(folder, labelled=False) == expected
     inner, boxes = (folder / pictures[0]).parent, str((folder / labels).parent)
@@ -213,9 +200,9 @@ def said(taxon, *detections):
         ({"failures": ["CLASSIFIER", "DETECTOR"]}, [(None, None)]),
     ],
 )
-def test_speciesnet(files, prediction, expected, caplog):
+def test_speciesnet(data_set, prediction, expected, caplog):
     entry = {"filepath": "/mnt/card/a.png", "latitude": 46.5, "longitude": 6.1} | prediction
-    path = files(["card/a.png"], {"out.json": {"predictions": [entry]}}) / "out.json"
+    path = data_set(["card/a.png"], {"out.json": {"predictions": [entry]}}) / "out.json"
     assert objects(path, False) == expected
     assert ("failed on 1" in caplog.text) == ("failures" in prediction)
     item = list_source(str(path.with_name("card")), boxes=str(path)).items[0]
@@ -245,8 +232,8 @@ south,5,e2,,,media,human,,.5,.5,,
 }
 
 
-def test_camtrap_dp(files):
-    folder = files([f"media/{number}.png" for number in range(1, 6)], PACKAGE)
+def test_camtrap_dp(data_set):
+    folder = data_set([f"media/{number}.png" for number in range(1, 6)], PACKAGE)
     expected = [("Meles meles", BOX), ("Lynx lynx", None), ("person", None)]
     assert objects(folder) == objects(folder / "datapackage.json") == expected
     batch = list_source(str(folder)).items
@@ -258,14 +245,14 @@ def test_camtrap_dp(files):
     assert (batch[1].id, batch[1].time) == ("media/2.png", "2025-05-14T06:00:01+02:00")
 
 
-def test_a_misspelt_deployment_is_named(files):
+def test_a_misspelt_deployment_is_named(data_set):
     media = {"media.csv": PACKAGE["media.csv"].replace("2,north", "2,North")}
     with pytest.raises(InputError, match=r"media\.csv, line 3: .*Did you mean 'north'"):
-        objects(files(["media/1.png"], PACKAGE | media))
+        objects(data_set(["media/1.png"], PACKAGE | media))
 
 
-def test_another_kind_of_data_package_is_a_plain_folder(files):
-    folder = files(["fox/a.png"], {"datapackage.json": {"resources": [{"name": "counts"}]}})
+def test_another_kind_of_data_package_is_a_plain_folder(data_set):
+    folder = data_set(["fox/a.png"], {"datapackage.json": {"resources": [{"name": "counts"}]}})
     assert objects(folder) == [("fox", None)]
 
 
@@ -287,8 +274,8 @@ def boxes_of(folder, source):
         ("../../old/north/a b.png", "old/south/a b.png"),
     ],
 )
-def test_paths_from_another_machine(files, names):
-    folder = files(["card/north/a b.png", "card/south/a b.png"], {"md.json": results(*names)})
+def test_paths_from_another_machine(data_set, names):
+    folder = data_set(["card/north/a b.png", "card/south/a b.png"], {"md.json": results(*names)})
     assert boxes_of(folder, "card") == boxes_of(folder, ".") == [BOX, OTHER]
     assert boxes_of(folder, "card/south") == [OTHER]
     listed = list_source(str(folder / "md.json")).items
@@ -299,10 +286,10 @@ def test_paths_from_another_machine(files, names):
 
 
 @pytest.mark.parametrize("inner", ["", "DCIM/100MEDIA/"])
-def test_no_picture_takes_another_cameras_boxes(files, inner):
+def test_no_picture_takes_another_cameras_boxes(data_set, inner):
     pictures = [f"card/north/{inner}1.png", f"card/south/{inner}1.png", f"card/south/{inner}2.png"]
     document = results(f"D:/x/north/{inner}1.png", f"D:/x/north/{inner}2.png")
-    folder = files(pictures, {"md.json": document})
+    folder = data_set(pictures, {"md.json": document})
     assert boxes_of(folder, "card") == [BOX, None, None]
     with pytest.raises(InputError, match="folder that the detector ran on"):
         boxes_of(folder, "card/south")
@@ -312,23 +299,23 @@ def test_no_picture_takes_another_cameras_boxes(files, inner):
     ("pictures", "names"),
     [(["c/n/1.png", "c/s/1.png"], ["1.png"]), (["c/1.png"], ["D:/n/1.png", "D:/s/1.png"])],
 )
-def test_a_path_that_may_mean_two_pictures_is_refused(files, pictures, names):
+def test_a_path_that_may_mean_two_pictures_is_refused(data_set, pictures, names):
     with pytest.raises(InputError, match="may be"):
-        boxes_of(files(pictures, {"md.json": results(*names)}), "c")
+        boxes_of(data_set(pictures, {"md.json": results(*names)}), "c")
 
 
 @pytest.mark.parametrize(
     "stem", ["0a1b2c3d-my_fox", "0a1b2c3d__card%2Fmy%20fox", f"my_fox_png.rf.{'0a' * 16}"]
 )
-def test_names_that_a_labelling_website_changed(files, stem):
+def test_names_that_a_labelling_website_changed(data_set, stem):
     texts = {"md.json": results(f"images\\{stem}.png"), f"labels/{stem}.txt": "0 .5 .375 .5 .25"}
-    folder = files(["card/may/my fox.png"], texts)
+    folder = data_set(["card/may/my fox.png"], texts)
     assert boxes_of(folder, "card") == [BOX]
     assert objects(folder / "card", False, boxes=str(folder / "labels")) == [("may", BOX)]
 
 
-def test_a_table_from_another_machine(files):
-    folder = files(["card/a.png"], {"a.csv": "path,label\nE:\\old\\card\\a.png,fox"})
+def test_a_table_from_another_machine(data_set):
+    folder = data_set(["card/a.png"], {"a.csv": "path,label\nE:\\old\\card\\a.png,fox"})
     [item] = list_source(str(folder / "a.csv")).items
     assert (item.path, item.label) == (str(folder / "card/a.png"), "fox")
 
@@ -346,7 +333,7 @@ SAMPLES = [
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
-def test_no_wrong_value_ends_in_a_traceback(files, data):
+def test_no_wrong_value_ends_in_a_traceback(data_set, data):
     document = node = json.loads(json.dumps(data.draw(st.sampled_from(SAMPLES))))
     while True:
         key = data.draw(st.sampled_from(list(node if isinstance(node, dict) else range(len(node)))))
@@ -354,7 +341,7 @@ def test_no_wrong_value_ends_in_a_traceback(files, data):
             break
         node = node[key]
     node[key] = data.draw(ODD)
-    path = files(["a.png"], PACKAGE | {"a.json": document}) / "a.json"
+    path = data_set(["a.png"], PACKAGE | {"a.json": document}) / "a.json"
     try:
         listing = list_source(str(path), True)
     except InputError as error:

@@ -18,7 +18,7 @@ from relevance_gpu.data.sequences import by_number
 from relevance_gpu.data.stills import CUT_NOTE
 from relevance_gpu.data.video import VIDEO_SUFFIXES, Video, is_video, list_frames
 from relevance_gpu.errors import InputError
-from relevance_gpu.store.cache import content_digest, digest_of
+from relevance_gpu.store.cache import content_digest, content_of, digest_of
 from relevance_gpu.store.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -172,7 +172,7 @@ def _read(
     digest, folders = content_digest(path), Path(file.id).parent.parts
 
     def frame(item: Item, image: Image.Image) -> Frame:
-        content = digest_of([digest.hex(), item.seconds])[:8].hex()  # as `triage` keys answers
+        content = content_of(digest, item.seconds)
         return Frame(replace(item, content=content), image, item.id, folders)
 
     if is_video(path):

@@ -1,7 +1,6 @@
 """Known or new, for one object alone: by its looks, and by its names where there are any."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 from torch import Tensor
@@ -22,9 +21,6 @@ class Traits:
     """Vectors [N, ·] of length 1: the looks, and then the roots of the names' probabilities."""
     credit: Tensor
     """What [N, classes] bearing a class's name, and not that of its kin, adds to the likeness."""
-
-    def __getitem__(self, rows: Tensor | slice) -> Self:
-        return type(self)([part[rows] for part in self.likeness], self.credit[rows])
 
 
 class Recogniser:
