@@ -3,8 +3,37 @@
     python benchmarks/field.py SET... [--every 3] [--tasks] [--whole] [--unboxed]
     python benchmarks/field.py SET... --cost
 
-A SET is a folder with `images/`, `truth.csv` (path, label, left, top, right, bottom; the box may be
-blank) and `groups.json` (lists of classes that are kin). docs/method/objects.md gives the protocol.
+docs/method/objects.md gives the protocol. `--cost` times a set from its files to its rows.
+
+A SET is a folder with a flat `images/`, `truth.csv` and `groups.json`. The table has a row for each
+thing, such as `images/001.jpg,airplane,563,485,629,571` under `path,label,left,top,right,bottom`;
+the box may be blank. The JSON is a list of the groups of kin, each a list of labels. These are the
+published sets, with their GitHub repositories and their groups:
+
+mlwic    mikeyEcology/MLWIC_examples
+         Take `images/` and `image_labels.csv`. Write 27 as `empty`, and the rest by name.
+         [13 bobcat, 20 mountain lion, 23 fox, 3 other canids, 24 black bear, 14 striped skunk]
+         [1 cattle, 4 elk, 22 wild pig]
+jura     oliviergimenez/computo-deeplearning-occupany-lynx
+         Take `pix/train` and `pix/valid`. A folder's name, put into English, is its label.
+         [fox, lynx, badger, cat] [wild boar, roe deer, chamois]
+nwpu     lavish619/DeepLab_NWPU-VHR-10_Dataset_coco at 0c0c89f
+         Take `NWPU VHR-10_dataset_coco`, with its COCO file `annotations.json`.
+         [tennis_court, basketball_court, baseball_diamond, ground_track_field]
+         [airplane, ship, vehicle]
+hit-uav  suojiashun/HIT-UAV-Infrared-Thermal-Dataset
+         Take the VOC files in `normal_xml`. Drop the `DontCare` boxes, and keep every fifth
+         picture that has a box, by name.
+         [Car, OtherVehicle, Bicycle]
+dhaka    babaranjitsing/Real-time-Object-Detection-for-Smart-Traffic-Management at 2bd6d4f
+         Take every fifth picture of `trafic_data`, with its YOLO boxes.
+         [motorbike, scooter, bicycle] [rickshaw, auto rickshaw, three-wheeler] [truck, pickup, van]
+kiit     Harshith0509/Military-object-recognition-yolov11- at b461dc2
+         Take every third picture of `KIIT-MiTA`, with its YOLO boxes.
+         [tank, artillery, rocket launcher, missile, vehicle]
+davis    xmican10/KNN-project at 80880ae
+         Take every third frame of `DAVIS`, and the box round its mask.
+         [car, motorbike, bus, train, boat] [bear, camel, cow, dog, elephant, goat, rhino]
 """
 
 import argparse

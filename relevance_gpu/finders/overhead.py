@@ -1,7 +1,10 @@
 """Overhead and thermal views: an object is a box of the detector's that stands out.
 
 From above the detector still draws good boxes, but no longer knows what they hold. So they are
-ranked by its chance of being an object at all, and by their salience.
+ranked by its chance of being an object at all, and by their salience. The word "object" alone
+covers more things than the whole list of words does. Asking for what the examples show would cover
+a few more, but a picture's boxes would then depend on the model. The whole picture gets no row
+beside its objects, since that multiplies the false alerts and ranks no better.
 """
 
 from collections import defaultdict
