@@ -2,7 +2,8 @@
 
     python benchmarks/protect_sounds.py --digits DIR --speech DIR --music DIR --out data/sounds
 
-Needs espeak-ng. With one rate and a like length, neither can give an outlier away.
+The speech and music are Debian's asterisk-core-sounds-en-wav and asterisk-moh-opsound-wav, and
+espeak-ng makes the words. With one rate and a like length, neither can give an outlier away.
 """
 
 import argparse
