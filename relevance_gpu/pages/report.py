@@ -9,7 +9,7 @@ from relevance_gpu.buckets import ID_I, ID_R, OOD_I, OOD_R
 from relevance_gpu.data.thumbnails import inlined
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.ops.files import atomic_write
-from relevance_gpu.pages.document import ASSETS, render
+from relevance_gpu.pages.document import render
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.private import blur_people, drop_positions
@@ -64,7 +64,7 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
         "known": _counts(viewer, results.leads & ~results.unknown),
     }
     _make_private(data, Keep.of(list(viewer.run.keep)), viewer.detector.known.device)
-    path.write_text(render([ASSETS / "report.js"], data), "utf-8", newline="\n")
+    path.write_text(render("#pages/report.js", data), "utf-8", newline="\n")
 
 
 def is_stale(folder: Path) -> bool:

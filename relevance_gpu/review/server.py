@@ -9,7 +9,6 @@ import logging
 import secrets
 from collections.abc import Sequence
 from dataclasses import fields
-from importlib.resources import files
 from pathlib import Path
 from threading import Lock
 
@@ -31,7 +30,6 @@ from relevance_gpu.review.surroundings import surroundings
 from relevance_gpu.review.tabs import TABS, Query, Tabs
 from relevance_gpu.store.pictures import Pictures
 
-_SCRIPTS = ("server", "holding", "answers", "forms", "lists", "review")
 _HEADERS = {
     "Content-Security-Policy": "frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -70,8 +68,7 @@ def create_app(
 
     @app.get(f"/{token}/")
     def page() -> str:
-        assets = files("relevance_gpu.review") / "assets"
-        return render(assets / f"{name}.js" for name in _SCRIPTS)
+        return render("#review/review.js")
 
     @app.get(f"/{token}/view")
     def view() -> Json:

@@ -85,3 +85,13 @@ def test_a_group_names_the_classes_that_it_is_closest_to(site, page, report):
     listed = ", ".join(f"{row['class']} ({float(row['distance']):.2f})" for row in rows)
     expect(group.locator(".why")).to_contain_text(f"Closest to {listed}")
     assert listed.startswith("car")
+
+
+def test_the_report_is_one_file_and_runs_no_script_but_its_own(site, page, tmp_path):
+    text = (site.run / "report.html").read_text("utf-8")
+    inline, linked = "window.ran=1", "data:text/javascript,window.ran=2"
+    added = f'<script>{inline}</script><script type="module" src="{linked}"></script></body>'
+    (alone := tmp_path / "sent.html").write_text(text.replace("</body>", added), "utf-8")
+    page.goto(alone.as_uri())
+    expect(page.locator(".tile").first).to_be_visible()
+    assert page.evaluate("window.ran") is None

@@ -1,8 +1,14 @@
 // The enlarged view: an object in its whole frame, beside the others there, above its event.
 
+import { BUCKETS, isRelevant } from "#pages/buckets.js";
+import { button, byId, fill, h, present, refill } from "#pages/dom.js";
+import { details, face, identity, verdict, when } from "#pages/images.js";
+import { raiseStatus } from "#pages/messages.js";
+import { Stage } from "#pages/stage.js";
+
 const FRAME_MILLISECONDS = 350;
 
-class Enlarged {
+export class Enlarged {
   /** The object on show, which answers belong to. */
   image = null;
   /** The event's frames, each as its object. */
@@ -18,8 +24,13 @@ class Enlarged {
     [this.title, this.tools, this.strip] = [h("h2"), h("div.buttons.tools"), h("div.strip")];
     [this.crop, this.buttons, this.facts] = [h("div.crop"), h("div.actions"), h("div.facts")];
     this.node.append(
-      h("div.line.bar", {}, this.title, this.tools,
-        button(".close", "✕", null, () => this.node.close(), { ariaLabel: "Close", title: "Close (Esc)" })),
+      h(
+        "div.line.bar",
+        {},
+        this.title,
+        this.tools,
+        button(".close", "✕", null, () => this.node.close(), { ariaLabel: "Close", title: "Close (Esc)" }),
+      ),
       this.stage.node,
       this.strip,
       h("div.side", {}, this.crop, this.buttons, this.facts),
@@ -32,10 +43,16 @@ class Enlarged {
     const { stage } = this;
     this.keys = [
       ["Z", "Zoom in on the object, or out again", { z: () => this.toggleZoom() }],
-      ["+ −", "Zoom, as do the wheel and a pinch; drag to pan",
-        { "+": () => stage.zoom(1.5), "=": () => stage.zoom(1.5), "-": () => stage.zoom(1 / 1.5) }],
-      [", . P", "Step through the event's frames, or play them",
-        { ",": () => this.stepFrame(-1), ".": () => this.stepFrame(1), p: () => this.play(!this.playing) }],
+      [
+        "+ −",
+        "Zoom, as do the wheel and a pinch; drag to pan",
+        { "+": () => stage.zoom(1.5), "=": () => stage.zoom(1.5), "-": () => stage.zoom(1 / 1.5) },
+      ],
+      [
+        ", . P",
+        "Step through the event's frames, or play them",
+        { ",": () => this.stepFrame(-1), ".": () => this.stepFrame(1), p: () => this.play(!this.playing) },
+      ],
       ["O", "Go to the next object in the frame", { o: () => this.stepObject() }],
       ["B H", "Brighten the frame; hide the boxes", { b: () => this.toggle("bright"), h: () => this.toggle("bare") }],
     ];
@@ -67,7 +84,8 @@ class Enlarged {
     this.draw(inPicture && !same ? null : this.stage.window, !same);
     if (this.playing) return;
 
-    const asked = (this.asked = this.page.surroundings(image));
+    const asked = this.page.surroundings(image);
+    this.asked = asked;
     const found = await asked;
     if (asked !== this.asked || this.playing || !this.open) return;
     this.image = { ...image, ...(found.image && { box: undefined, ...found.image }) };
@@ -76,7 +94,9 @@ class Enlarged {
     this.draw(found.window, !same);
     if (!found.window && image.medium === "picture" && this.page.source("frame", image)) this.stage.fail(found.missing);
     else if (!found.window) {
-      const note = image.medium === "picture" && h("p.quiet", {}, "The report holds only this thumbnail. The review shows the whole picture.");
+      const note =
+        image.medium === "picture" &&
+        h("p.quiet", {}, "The report holds only this thumbnail. The review shows the whole picture.");
       this.stage.clear(face(image, this.page.source("thumbnail", image)), note);
     }
   }
@@ -93,7 +113,10 @@ class Enlarged {
     this.title.textContent = image.id;
     const sound = image.medium === "sound" && page.source("sound", image);
     const thumbnail = image.box && page.source("thumbnail", image);
-    refill(this.crop, sound ? h("audio", { src: sound, controls: true, autoplay: true }) : thumbnail && face(image, thumbnail));
+    refill(
+      this.crop,
+      sound ? h("audio", { src: sound, controls: true, autoplay: true }) : thumbnail && face(image, thumbnail),
+    );
     refill(this.facts, details(image));
     this.drawButtons();
     this.drawStrip();
@@ -101,14 +124,18 @@ class Enlarged {
     stage.show((part) => page.source("frame", image, part), window, image.id);
     const boxed = this.objects.filter(({ box }) => box);
     const area = ({ box: [left, top, right, bottom] }) => (right - left) * (bottom - top);
-    fill(stage.boxes, boxed.toSorted((a, b) => area(b) - area(a)).map((object) => this.box(object)));
+    fill(
+      stage.boxes,
+      boxed.toSorted((a, b) => area(b) - area(a)).map((object) => this.box(object)),
+    );
     if (changed && this.close) image.box ? stage.zoomTo(image.box) : stage.fit();
   }
 
   box(object) {
     const current = identity(object) === identity(this.image);
     const notable = current || isRelevant(object.bucket) || object.answer >= 0;
-    const node = h(current ? "div.box.current" : notable ? "div.box" : "div.box.faint",
+    const node = h(
+      current ? "div.box.current" : notable ? "div.box" : "div.box.faint",
       { onclick: () => current || this.stage.onDrawn || this.show(object) },
       verdict(object) && h("span", {}, present([!object.named && object.name, verdict(object)]).join(" ")),
     );
@@ -121,13 +148,17 @@ class Enlarged {
     const place = grid.tiles.indexOf(grid.selected);
     const toggle = (label, key, on, action) => button("", label, key, action, { ariaPressed: String(on) });
     const has = (name) => this.node.classList.contains(name);
-    refill(this.tools,
+    refill(
+      this.tools,
       this.image.box && toggle("Zoom in", "Z", this.close, () => this.toggleZoom()),
       toggle("Brighten", "B", has("bright"), () => this.toggle("bright")),
       this.image.box && toggle("Hide boxes", "H", has("bare"), () => this.toggle("bare")),
       place >= 0 && [
         button(".repeats", "←", null, () => grid.step(-1), { ariaLabel: "Previous", disabled: place === 0 }),
-        button(".repeats", "→", null, () => grid.step(1), { ariaLabel: "Next", disabled: place === grid.tiles.length - 1 }),
+        button(".repeats", "→", null, () => grid.step(1), {
+          ariaLabel: "Next",
+          disabled: place === grid.tiles.length - 1,
+        }),
       ],
     );
     refill(this.buttons, this.page.answers?.enlargedButtons(this.image));
@@ -169,7 +200,11 @@ class Enlarged {
   /** Let the next drag draw a box, and give it to `onDrawn`. Null takes that back. */
   askForBox(onDrawn) {
     if (onDrawn) this.play(false);
-    this.stage.askForBox(onDrawn && ((box) => (this.askForBox(null), onDrawn(box))));
+    const once = (box) => {
+      this.askForBox(null);
+      onDrawn(box);
+    };
+    this.stage.askForBox(onDrawn && once);
     if (this.image) this.drawButtons();
   }
 
@@ -195,11 +230,14 @@ class Enlarged {
   /** Each frame is loaded before it is shown, so that a box is never drawn on another's picture. */
   async play(on) {
     if (Boolean(this.playing) === on || (on && this.frames.length < 2)) return;
-    const turn = (this.playing = on ? {} : null);
+    const turn = on ? {} : null;
+    this.playing = turn;
     this.drawStrip();
     while (turn && turn === this.playing) {
       const next = this.frameAfter(1);
-      const loaded = h("img", { src: this.page.source("frame", next) }).decode().catch(() => {});
+      const loaded = h("img", { src: this.page.source("frame", next) })
+        .decode()
+        .catch(() => {});
       await Promise.all([loaded, new Promise((done) => setTimeout(done, FRAME_MILLISECONDS))]);
       if (turn === this.playing) this.show(next);
     }

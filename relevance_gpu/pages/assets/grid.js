@@ -1,45 +1,9 @@
 // The groups of thumbnails, and the selection that moves through them.
-// An `image` is an object as the server describes it. One with `of` is not of this run.
 
-const identity = ({ of, row }) => `${of ?? ""}/${row}`;
-const isSettled = ({ answer, named }) => answer >= 0 || Boolean(named);
-const minutes = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
-const when = ({ time, seconds }) => time?.slice(0, 19).replace("T", " ") ?? (seconds >= 0 ? minutes(seconds) : undefined);
-
-function verdict({ answer, named, relevance, similarity }) {
-  const score = similarity === undefined ? relevance?.toFixed(2) : `≈ ${similarity.toFixed(2)}`;
-  return named && answer !== 0 ? `✓ ${named}` : (["✕ no", "✓ yes"][answer] ?? score);
-}
-
-function details(image) {
-  return definitions([
-    ["Id", image.id],
-    ["Bucket", LABELS[image.bucket]],
-    ["Answer", ["no", "yes"][image.answer]],
-    ["Looks like", image.name && `${image.name} (${Math.round(100 * image.name_confidence)}% sure)`],
-    ["Named", image.named || undefined],
-    ["Similarity", image.similarity?.toFixed(3)],
-    ["Relevance", image.relevance?.toFixed(3)],
-    ["Novelty", image.novelty?.toPrecision(3)],
-    ["Nearest class", image.nearest || undefined],
-    [image.of === "examples" ? "Example of" : "Label in source", image.label],
-    ["Camera", image.group],
-    ["Taken", image.time && when(image)],
-    ["In the video", image.seconds === undefined ? undefined : minutes(image.seconds)],
-    ["Position", image.latitude?.toFixed(5).concat(", ", image.longitude?.toFixed(5))],
-    ["Box", image.box?.map(Math.round).join(", ")],
-    ["Frames", image.frames > 1 ? image.frames : undefined],
-    ["Note", image.note],
-  ]);
-}
-
-/** A thumbnail, or the name where there is no picture to show. */
-function face({ id, label }, src) {
-  const name = h("span.name", {}, label && h("b", {}, label), id);
-  if (!src) return name;
-  const onerror = ({ target }) => target.replaceWith(name);
-  return h("img", { loading: "lazy", draggable: false, src, alt: id, onerror });
-}
+import { BUCKETS, isRelevant, LABELS } from "#pages/buckets.js";
+import { arrange, button, byId, h, refill } from "#pages/dom.js";
+import { exampleFigure, face, identity, isSettled, verdict, when } from "#pages/images.js";
+import { number, plural } from "#pages/numbers.js";
 
 class Tile {
   /** An answer that is on its way to the disk. */
@@ -49,13 +13,17 @@ class Tile {
     this.page = page;
     this.score = h("span.badge.score");
     const enlarge = () => page.enlarge(this);
-    this.node = h("div.tile", { title: image.id },
+    this.node = h(
+      "div.tile",
+      { title: image.id },
       face(image, page.source("thumbnail", image)),
       this.score,
       image.name && h("span.badge.guess", {}, image.name),
       image.frames > 1 && h("span.badge.frames", { title: plural(image.frames, "frame") }, `×${number(image.frames)}`),
       image.similarity !== undefined && when(image) && h("span.badge.date", {}, when(image).slice(0, 10)),
-      h("div.buttons", {},
+      h(
+        "div.buttons",
+        {},
         button("", "⤢", null, enlarge, { title: "Enlarge (Space)", tabIndex: -1 }),
         page.answers?.tileButtons(this, image),
       ),
@@ -93,7 +61,9 @@ class Group {
     this.heading = h("h2");
     this.buttons = h("div.buttons");
     this.body = h("div.tiles");
-    this.node = h("section.group", {},
+    this.node = h(
+      "section.group",
+      {},
       h("div.line", {}, this.heading, this.buttons),
       this.body,
       data.like && this.why(data),
@@ -102,7 +72,7 @@ class Group {
 
   draw(data, tiles) {
     Object.assign(this, { data, tiles });
-    tiles.forEach((tile) => (tile.group = this));
+    for (const tile of tiles) tile.group = this;
     const { name, count } = data;
     const cut = tiles.length < count ? `, showing ${number(tiles.length)}` : "";
     const { unit, likely } = this.page.view;
@@ -110,7 +80,10 @@ class Group {
     const guess = this.likely.length ? ` · may be ${this.likely.join(", ")}` : "";
     refill(this.heading, name, h("small", {}, plural(count, unit) + cut + guess));
     refill(this.buttons, this.page.answers?.groupButtons(this));
-    arrange(this.body, tiles.map(({ node }) => node));
+    arrange(
+      this.body,
+      tiles.map(({ node }) => node),
+    );
   }
 
   /** The known examples that explain the group. */
@@ -121,21 +94,20 @@ class Group {
     const examples = chosen.map((i) => view.examples[i]);
     const names = [...new Set(examples.map(({ label }) => label))].join(", ") || nearest;
     const distances = closest.map(([name, distance]) => `${name} (${distance.toFixed(2)})`).join(", ");
-    return names && h("div.why", {},
-      h("p", {}, h("span.quiet", {}, rejected ? "Nearest known class: " : "Resembles "), h("b", {}, names)),
-      examples.map((example) => exampleFigure(this.page, example)),
-      distances && h("p.quiet", { title: "Wasserstein distances" }, `Closest to ${distances}`),
+    return (
+      names &&
+      h(
+        "div.why",
+        {},
+        h("p", {}, h("span.quiet", {}, rejected ? "Nearest known class: " : "Resembles "), h("b", {}, names)),
+        examples.map((example) => exampleFigure(this.page, example)),
+        distances && h("p.quiet", { title: "Wasserstein distances" }, `Closest to ${distances}`),
+      )
     );
   }
 }
 
-function exampleFigure(page, example) {
-  const { id, label, src } = example;
-  const onclick = () => page.enlarged.show(example);
-  return h("figure.example", { title: `${label}: ${id}`, onclick }, face({ id }, src));
-}
-
-class Grid {
+export class Grid {
   groups = [];
   tiles = [];
   selected = null;
@@ -159,7 +131,10 @@ class Grid {
       return group;
     });
     this.tiles = this.groups.flatMap(({ tiles }) => tiles);
-    arrange(byId("groups"), this.groups.map(({ node }) => node));
+    arrange(
+      byId("groups"),
+      this.groups.map(({ node }) => node),
+    );
   }
 
   find(image) {

@@ -1,8 +1,13 @@
 // The map of likeness. Positions run from 0 to 1000.
 
+import { BUCKETS, LABELS } from "#pages/buckets.js";
+import { byId, fill, h } from "#pages/dom.js";
+import { peek } from "#pages/messages.js";
+import { number } from "#pages/numbers.js";
+
 const MAP_REACH = 60;
 
-class LikenessMap {
+export class LikenessMap {
   constructor(page) {
     this.page = page;
     const canvas = byId("map");
@@ -14,7 +19,8 @@ class LikenessMap {
     };
     addEventListener("resize", () => page.view && this.draw());
     const entry = (style, text) => h("li", {}, h("i", { style }), text);
-    fill(byId("legend"),
+    fill(
+      byId("legend"),
       BUCKETS.map((name, i) => entry(`background: var(--${name})`, LABELS[i])),
       entry("background: var(--text); border-radius: 0", "A relevant class"),
       entry("border: 1.5px solid var(--text)", "The selected group"),
@@ -49,7 +55,7 @@ class LikenessMap {
   }
 }
 
-function peekAt(event, { id }, src, caption) {
+export function peekAt(event, { id }, src, caption) {
   const onerror = ({ target }) => (target.hidden = true);
   peek(event, src && h("img", { src, alt: "", onerror }), h("b", {}, id), h("span.quiet", {}, caption));
 }
@@ -92,8 +98,7 @@ function labelClasses(pen, classes, ink, paper) {
     const width = Math.min(pen.measureText(name).width, 500);
     const left = Math.min(Math.max(x - width / 2, 5), 995 - width);
     const base = y < 80 ? y + 58 : y - 28;
-    const covers = (other) =>
-      Math.abs(other.base - base) < 44 && left < other.right && other.left < left + width;
+    const covers = (other) => Math.abs(other.base - base) < 44 && left < other.right && other.left < left + width;
     pen.strokeRect(x - 8, y - 8, 16, 16);
     pen.fillRect(x - 8, y - 8, 16, 16);
     if (taken.some(covers)) continue;

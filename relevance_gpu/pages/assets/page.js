@@ -1,7 +1,19 @@
 // What the report and the review have in common: the frame of the page, its address and its keys.
 
+import { BUCKETS, LABELS } from "#pages/buckets.js";
+import { drawClasses } from "#pages/classes.js";
+import { button, byId, definitions, fill, h, present, refill } from "#pages/dom.js";
+import { Enlarged } from "#pages/enlarged.js";
+import { Grid } from "#pages/grid.js";
+import { details } from "#pages/images.js";
+import { LikenessMap } from "#pages/map.js";
+import { openDialog, peek } from "#pages/messages.js";
+import { number, plural, sum } from "#pages/numbers.js";
+import { drawPlaces } from "#pages/places.js";
+import { drawThreshold } from "#pages/threshold.js";
+
 /** The bucket to open on: the alerts, unless only known objects are relevant. */
-const firstTab = ({ OOD_R, ID_R }) => (ID_R && !OOD_R ? "ID_R" : "OOD_R");
+export const firstTab = ({ OOD_R, ID_R }) => (ID_R && !OOD_R ? "ID_R" : "OOD_R");
 
 /**
  * The page. What it shows is named by `query`, which is kept in the address. A subclass supplies:
@@ -12,7 +24,7 @@ const firstTab = ({ OOD_R, ID_R }) => (ID_R && !OOD_R ? "ID_R" : "OOD_R");
  *   lasting()                      the part of `query` that carries over to another tab
  *   intro()                        the line above the groups
  */
-class Page {
+export class Page {
   view = null;
   query = {};
   grid = new Grid(this);
@@ -20,15 +32,22 @@ class Page {
   map = new LikenessMap(this);
   /** Rows of [keys, what they do, { key: action }], for both the keyboard and the help. */
   keys = [
-    ["← → ↑ ↓", "Move between thumbnails", {
-      arrowleft: () => this.grid.step(-1),
-      arrowright: () => this.grid.step(1),
-      arrowup: () => this.grid.stepRow(-1),
-      arrowdown: () => this.grid.stepRow(1),
-    }],
+    [
+      "← → ↑ ↓",
+      "Move between thumbnails",
+      {
+        arrowleft: () => this.grid.step(-1),
+        arrowright: () => this.grid.step(1),
+        arrowup: () => this.grid.stepRow(-1),
+        arrowdown: () => this.grid.stepRow(1),
+      },
+    ],
     ["J K", "Next or previous group", { j: () => this.grid.stepGroup(1), k: () => this.grid.stepGroup(-1) }],
-    ["Space", "Show the whole frame, and close it",
-      { " ": () => (this.enlarged.open ? this.enlarged.node.close() : this.enlarge(this.grid.selected)) }],
+    [
+      "Space",
+      "Show the whole frame, and close it",
+      { " ": () => (this.enlarged.open ? this.enlarged.node.close() : this.enlarge(this.grid.selected)) },
+    ],
     ["1 2 3 4", "Show a bucket", Object.fromEntries(BUCKETS.map((tab, i) => [i + 1, () => this.go({ tab })]))],
     ["?", "These keys", { "?": () => this.help() }],
   ];
@@ -97,7 +116,10 @@ class Page {
     this.drawTabs();
     drawThreshold(view, view.threshold, view.alerts);
     refill(byId("intro"), this.intro());
-    fill(byId("panels"), view.tab === "classes" ? drawClasses(this) : view.tab === "places" && drawPlaces(this, view.places));
+    fill(
+      byId("panels"),
+      view.tab === "classes" ? drawClasses(this) : view.tab === "places" && drawPlaces(this, view.places),
+    );
     this.grid.draw(view.groups);
     if (!stays) scrollTo(0, 0);
     const { tiles } = this.grid;
@@ -107,7 +129,8 @@ class Page {
 
   /** The selection has moved to `tile`, or has been drawn again. */
   follow(tile) {
-    const [before, now] = [this.followed, (this.followed = tile)];
+    const [before, now] = [this.followed, tile];
+    this.followed = tile;
     refill(byId("details"), tile && details(tile.image));
     if (before?.group !== now?.group) this.map.draw();
     if (!this.enlarged.open || before === now) return;
@@ -143,15 +166,30 @@ class Page {
         ariaCurrent: String(name === this.view.tab),
         ...properties,
       });
-    refill(byId("tabs"), BUCKETS.map((name, i) =>
-      tab(".tab", name, [
-        h("span.line", {},
-          h("span", {}, h("strong", {}, number(totals[name])), ` ${unit}${totals[name] === 1 ? "" : "s"}`),
-          h("kbd", {}, String(i + 1))),
-        h("small", {}, LABELS[i], h("span.code", {}, ` · ${name}`)),
-      ], null, { style: `--colour: var(--${name})` }),
-    ));
-    refill(byId("lists"), this.lists().map(([name, label, key]) => tab(".list", name, label, key)));
+    refill(
+      byId("tabs"),
+      BUCKETS.map((name, i) =>
+        tab(
+          ".tab",
+          name,
+          [
+            h(
+              "span.line",
+              {},
+              h("span", {}, h("strong", {}, number(totals[name])), ` ${unit}${totals[name] === 1 ? "" : "s"}`),
+              h("kbd", {}, String(i + 1)),
+            ),
+            h("small", {}, LABELS[i], h("span.code", {}, ` · ${name}`)),
+          ],
+          null,
+          { style: `--colour: var(--${name})` },
+        ),
+      ),
+    );
+    refill(
+      byId("lists"),
+      this.lists().map(([name, label, key]) => tab(".list", name, label, key)),
+    );
   }
 
   /** The tabs other than the buckets, as [tab, label, key]. */

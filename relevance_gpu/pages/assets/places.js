@@ -1,9 +1,16 @@
 // Where and when: a timeline for each camera, and the finds on a plot of their positions.
 
+import { BUCKETS, LABELS } from "#pages/buckets.js";
+import { button, h, present } from "#pages/dom.js";
+import { when } from "#pages/images.js";
+import { peekAt } from "#pages/map.js";
+import { peek } from "#pages/messages.js";
+import { minutes, number, plural, sum } from "#pages/numbers.js";
+
 const METRES_A_DEGREE = 111_320;
 const DAY = 86_400;
 
-function drawPlaces(page, places) {
+export function drawPlaces(page, places) {
   const { cameras, cameraCount, finds, findCount, positions } = places;
   const { unit } = page.view;
   const notes = [
@@ -12,15 +19,35 @@ function drawPlaces(page, places) {
     cameras.length < cameraCount && ` Showing the ${cameras.length} of ${number(cameraCount)} cameras with most finds.`,
   ];
   const timelines = cameras.map((camera) =>
-    timeline(page, camera, finds.filter((find) => find.camera === camera.name && find.at !== null)),
+    timeline(
+      page,
+      camera,
+      finds.filter((find) => find.camera === camera.name && find.at !== null),
+    ),
   );
   const placed = finds.filter(({ latitude, longitude }) => latitude !== undefined && longitude !== undefined);
   return [
-    h("section.panel.wide", {}, h("h2", {}, "When"), h("p.quiet", {}, notes),
-      timelines.length ? timelines : "These pictures have no times."),
-    h("section.panel.wide", {}, h("h2", {}, "Where"),
-      positions?.length ? positionPlot(page, positions, placed) : h("p.quiet", {},
-        positions ? "These pictures have no positions." : "This report leaves the positions out. The review shows them.")),
+    h(
+      "section.panel.wide",
+      {},
+      h("h2", {}, "When"),
+      h("p.quiet", {}, notes),
+      timelines.length ? timelines : "These pictures have no times.",
+    ),
+    h(
+      "section.panel.wide",
+      {},
+      h("h2", {}, "Where"),
+      positions?.length
+        ? positionPlot(page, positions, placed)
+        : h(
+            "p.quiet",
+            {},
+            positions
+              ? "These pictures have no positions."
+              : "This report leaves the positions out. The review shows them.",
+          ),
+    ),
   ];
 }
 
@@ -44,21 +71,39 @@ function timeline(page, { name, pictures, finds: count, dated, span: [start, end
     return text.slice(0, end - start > 10 * DAY ? 10 : end - start > 600 ? 16 : 19);
   };
   const at = (share) => start + share * (end - start);
-  const bar = (size, i) => h("div", {
-    style: `height: ${size && 12 + (88 * size) / tallest}%`,
-    title: `${plural(size, "picture")} from ${label(at(i / bins.length))}`,
-  });
+  const bar = (size, i) =>
+    h("div", {
+      style: `height: ${size && 12 + (88 * size) / tallest}%`,
+      title: `${plural(size, "picture")} from ${label(at(i / bins.length))}`,
+    });
   // Finds that would hide each other are stacked, and those that do not fit share the top dot.
   const columns = Map.groupBy(finds, (find) => Math.round((80 * (find.at - start)) / (end - start)));
   const dots = [...columns.values()].map((column) =>
     present([[column[0]], [column[1]], [column[2]]]).map((find, level) =>
-      dot(page, level < 2 ? [find] : column.slice(2), (100 * (find.at - start)) / (end - start), 84 - 30 * level)),
+      dot(page, level < 2 ? [find] : column.slice(2), (100 * (find.at - start)) / (end - start), 84 - 30 * level),
+    ),
   );
   const heading = page.filters ? button(".link", name, null, () => page.showCamera(name)) : name;
-  return h("div.timeline", {},
-    h("div.camera", {}, h("b", {}, heading), h("small", {}, `${plural(count, "find")} in ${plural(pictures, "picture")}`)),
-    h("div.track", {}, h("div.dots", {}, dots), h("div.bins", {}, bins.map(bar)),
-      h("div.line.axis", {}, [0, 0.5, 1].map((share) => h("small", {}, label(at(share)))))),
+  return h(
+    "div.timeline",
+    {},
+    h(
+      "div.camera",
+      {},
+      h("b", {}, heading),
+      h("small", {}, `${plural(count, "find")} in ${plural(pictures, "picture")}`),
+    ),
+    h(
+      "div.track",
+      {},
+      h("div.dots", {}, dots),
+      h("div.bins", {}, bins.map(bar)),
+      h(
+        "div.line.axis",
+        {},
+        [0, 0.5, 1].map((share) => h("small", {}, label(at(share)))),
+      ),
+    ),
   );
 }
 
@@ -78,15 +123,33 @@ function positionPlot(page, positions, finds) {
     const [x, y] = metres(place);
     return [50 + (100 * (x - (west + far) / 2)) / width, 50 - (200 * (y - (south + top) / 2)) / width];
   };
-  const speck = (place) => h("i", { style: percent(place).map((at, i) => `${["left", "top"][i]}: ${at}%`).join(";") });
+  const speck = (place) =>
+    h("i", {
+      style: percent(place)
+        .map((at, i) => `${["left", "top"][i]}: ${at}%`)
+        .join(";"),
+    });
   const where = ({ latitude, longitude }) => percent([latitude, longitude]);
-  const stacks = Map.groupBy(finds, (find) => where(find).map((at, i) => Math.round(at / (1.5 + 1.5 * i))).join());
+  const stacks = Map.groupBy(finds, (find) =>
+    where(find)
+      .map((at, i) => Math.round(at / (1.5 + 1.5 * i)))
+      .join(),
+  );
   const ruler = 10 ** Math.floor(Math.log10(width / 3));
-  const centre = [north + (south + top) / 2 / METRES_A_DEGREE, wrapped(east + sum(positions.map((p) => wrapped(p[1] - east))) / positions.length)];
-  return h("div.plot", {},
+  const centre = [
+    north + (south + top) / 2 / METRES_A_DEGREE,
+    wrapped(east + sum(positions.map((p) => wrapped(p[1] - east))) / positions.length),
+  ];
+  return h(
+    "div.plot",
+    {},
     positions.map(speck),
     [...stacks.values()].map((stack) => dot(page, stack, ...where(stack[0]))),
     h("small.north", {}, `↑ North · near ${centre.map((degrees) => degrees.toFixed(4)).join(", ")}`),
-    h("small.ruler", { style: `width: ${(100 * ruler) / width}%` }, ruler < 1000 ? `${ruler} m` : `${number(ruler / 1000)} km`),
+    h(
+      "small.ruler",
+      { style: `width: ${(100 * ruler) / width}%` },
+      ruler < 1000 ? `${ruler} m` : `${number(ruler / 1000)} km`,
+    ),
   );
 }

@@ -1,6 +1,13 @@
 // report.html: views cut from the data in the page. The file holds the top of each group, and
 // counts at each of the slider's stops, so the figures are exact at any threshold.
 
+import { BUCKETS, isRelevant, isUnknown } from "#pages/buckets.js";
+import { byId } from "#pages/dom.js";
+import { say } from "#pages/messages.js";
+import { number, plural, sum } from "#pages/numbers.js";
+import { firstTab, Page } from "#pages/page.js";
+import { stopOf } from "#pages/threshold.js";
+
 class Report extends Page {
   data = JSON.parse(byId("data").textContent);
   images = this.data.groups.flatMap(({ images }) => images);
@@ -26,7 +33,9 @@ class Report extends Page {
   }
 
   async surroundings(image) {
-    return image.of ? {} : { window: this.framed(image)?.window, objects: this.images.filter(({ id }) => id === image.id) };
+    return image.of
+      ? {}
+      : { window: this.framed(image)?.window, objects: this.images.filter(({ id }) => id === image.id) };
   }
 
   lasting() {

@@ -1,9 +1,12 @@
 // A picture that can be zoomed and panned, with boxes on it. Boxes are in the picture's pixels.
 
+import { fill, h, refill } from "#pages/dom.js";
+import { clamp } from "#pages/numbers.js";
+
 const MOST_ZOOM = 12; // screen pixels to one of the picture's
 const LEAST_BOX = 6; // screen pixels: a shorter drag is a slip
 
-class Stage {
+export class Stage {
   /** The part of the picture that is on show, which is all of it but for a mosaic, and its size. */
   window = null;
   size = null;
@@ -30,10 +33,14 @@ class Stage {
       onpointercancel: (event) => this.release(event),
       ondblclick: (event) => (this.zoomed ? this.fit() : this.zoom(3, this.place(event))),
     });
-    this.node.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.zoom(Math.exp(-clamp(event.deltaY, -100, 100) / (event.ctrlKey ? 100 : 300)), this.place(event));
-    }, { passive: false });
+    this.node.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        this.zoom(Math.exp(-clamp(event.deltaY, -100, 100) / (event.ctrlKey ? 100 : 300)), this.place(event));
+      },
+      { passive: false },
+    );
     new ResizeObserver(() => this.size && this.moveTo(this.zoomed ? this.scale : 0)).observe(this.node);
   }
 

@@ -1,9 +1,15 @@
 // Answering and naming: the buttons, and what is shown while a change is on its way.
 
+import { BUCKETS, isRelevant } from "#pages/buckets.js";
+import { button, present } from "#pages/dom.js";
+import { say } from "#pages/messages.js";
+import { number, plural } from "#pages/numbers.js";
+import { askName } from "#review/forms.js";
+
 /** A new group must have been on show this long before all of it can be answered at once. */
 const LOOK_MILLISECONDS = 700;
 
-class Answers {
+export class Answers {
   /** The time before which a group's answer is taken for a second press of the key. */
   notBefore = 0;
   /** Whether the selection had no open tile to go on to. `Y` and `N` then wait for one. */
@@ -72,19 +78,27 @@ class Answers {
     const count = tiles.length + (group?.data.unseen ?? 0);
     const { classes, unit, tab } = this.page.view;
     const bucket = group && BUCKETS.includes(tab) ? BUCKETS.indexOf(tab) : image.bucket;
-    askName(classes, group?.likely ?? [], isRelevant(bucket), count > 1 && `All ${plural(count, unit)} in this group`, (body, all) => {
-      const one = ["name", { ...body, rows: [image.row] }];
-      const named = all ? tiles.filter((tile) => tile.image.answer !== Number(!body.relevant)) : this.tilesOf(image);
-      this.send(...(all ? this.about(group, tiles, "name", body) : one), named, true);
-    });
+    askName(
+      classes,
+      group?.likely ?? [],
+      isRelevant(bucket),
+      count > 1 && `All ${plural(count, unit)} in this group`,
+      (body, all) => {
+        const one = ["name", { ...body, rows: [image.row] }];
+        const named = all ? tiles.filter((tile) => tile.image.answer !== Number(!body.relevant)) : this.tilesOf(image);
+        this.send(...(all ? this.about(group, tiles, "name", body) : one), named, true);
+      },
+    );
   }
 
   /** Mark `tiles` and move on at once, without waiting for the disk. A failure takes the marks off. */
   send(path, body, tiles, answer) {
-    const mark = (pending) => tiles.forEach((tile) => Object.assign(tile, { pending }).draw());
+    const mark = (pending) => {
+      for (const tile of tiles) Object.assign(tile, { pending }).draw();
+    };
     mark(answer);
     this.page.queue.send(path, body, (saved) => {
-      if (saved && !body.name) tiles.forEach(({ image }) => (image.answer = Number(answer)));
+      if (saved && !body.name) for (const { image } of tiles) image.answer = Number(answer);
       mark(null);
     });
     if (!tiles.length) return;
@@ -134,7 +148,10 @@ class Answers {
       });
     const chosen = () => (this.grid.selected?.group === group ? this.grid.selected : group.tiles[0]);
     return [
-      "key" in data && page.view.key === null && tiles.length < data.count && button("", "Show all", "↵", () => page.open(group)),
+      "key" in data &&
+        page.view.key === null &&
+        tiles.length < data.count &&
+        button("", "Show all", "↵", () => page.open(group)),
       answer(".yes", "Yes", "⇧Y", true),
       answer(".no", "No", "⇧N", false),
       button("", "Name", "C", () => this.name(chosen().image, group)),
@@ -153,9 +170,10 @@ class Answers {
         button("", "Name", "C", () => this.name(this.current)),
       ],
       image.of !== "examples" && button("", "More like this", "M", () => this.page.findLike(this.current)),
-      this.canDraw(image) && button(".wide", image.of ? "Correct the crop" : "Draw a missed box", "D", () => this.toggleDrawing(), {
-        ariaPressed: String(Boolean(this.page.enlarged.stage.onDrawn)),
-      }),
+      this.canDraw(image) &&
+        button(".wide", image.of ? "Correct the crop" : "Draw a missed box", "D", () => this.toggleDrawing(), {
+          ariaPressed: String(Boolean(this.page.enlarged.stage.onDrawn)),
+        }),
     ];
   }
 

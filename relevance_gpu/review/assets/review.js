@@ -1,5 +1,17 @@
 // The review: views come from the server, and answers go back to it.
 
+import { BUCKETS } from "#pages/buckets.js";
+import { button, byId, h, refill } from "#pages/dom.js";
+import { complain } from "#pages/messages.js";
+import { number } from "#pages/numbers.js";
+import { firstTab, Page } from "#pages/page.js";
+import { drawThreshold, stopOf } from "#pages/threshold.js";
+import { Answers } from "#review/answers.js";
+import { askExport } from "#review/forms.js";
+import { groupsToHold, holdStill } from "#review/holding.js";
+import { auditIntro, bucketIntro, drawFilters, FILTERED, FILTERS, searchIntro } from "#review/lists.js";
+import { Queue, request } from "#review/server.js";
+
 const NEWS_MILLISECONDS = 3000;
 
 class Review extends Page {
@@ -16,25 +28,40 @@ class Review extends Page {
     const { answers, grid } = this;
     // A key held down must not answer object after object.
     const once = (action) => (event) => event.repeat || action(event);
-    const answer = (relevant) => once(({ shiftKey }) =>
-      shiftKey && !this.enlarged.open ? answers.answerGroup(grid.selected?.group, relevant) : answers.answerCurrent(relevant));
+    const answer = (relevant) =>
+      once(({ shiftKey }) =>
+        shiftKey && !this.enlarged.open
+          ? answers.answerGroup(grid.selected?.group, relevant)
+          : answers.answerCurrent(relevant),
+      );
     const words = h("input", { type: "search", id: "words", placeholder: "Search", ariaLabel: "Search by words" });
     this.keys.unshift(
       ["Y N", "This object is relevant, or is not", { y: answer(true), n: answer(false) }],
       ["Shift+Y Shift+N", "The same for all that is unanswered in its group", {}],
-      ["C", "Name the group, or one object, as a known class",
-        { c: () => answers.name(answers.current, this.enlarged.open ? null : grid.selected?.group) }],
+      [
+        "C",
+        "Name the group, or one object, as a known class",
+        { c: () => answers.name(answers.current, this.enlarged.open ? null : grid.selected?.group) },
+      ],
       ["U", "Undo", { u: once(() => this.undo()) }],
       ["M", "More like this object", { m: () => this.findLike(answers.current) }],
       ["/", "Search by words", { "/": () => words.select() }],
       ["R", "Sort the page again, with any pictures that have arrived", { r: () => this.sort() }],
-      ["Enter Esc", "Open a group, and leave it", {
-        enter: () => this.open(grid.selected?.group),
-        escape: () => "key" in this.query && this.go({ tab: this.view.tab }),
-      }],
+      [
+        "Enter Esc",
+        "Open a group, and leave it",
+        {
+          enter: () => this.open(grid.selected?.group),
+          escape: () => "key" in this.query && this.go({ tab: this.view.tab }),
+        },
+      ],
       ["[ ]", "Previous or next page", { "[": () => this.turn(-1), "]": () => this.turn(1) }],
     );
-    this.enlarged.keys.push(["D", "Draw a box round something that was missed, or correct an example's crop", { d: () => answers.toggleDrawing() }]);
+    this.enlarged.keys.push([
+      "D",
+      "Draw a box round something that was missed, or correct an example's crop",
+      { d: () => answers.toggleDrawing() },
+    ]);
     setInterval(() => document.hidden || this.listen(), NEWS_MILLISECONDS);
     words.onkeydown = ({ key }) => {
       if (key === "Enter") this.search({ words: words.value });
@@ -43,16 +70,25 @@ class Review extends Page {
     byId("actions").prepend(
       words,
       button("", h("span.one-line", { id: "undo-words" }, "Undo"), "U", () => this.undo(), { id: "undo" }),
-      button("", "Export", null, () => askExport(this.view.formats, this.filtered(), (body) => this.export(body)), { id: "export" }),
-      button(".primary", "New pictures have arrived. Show them", null, () => this.sort(), { id: "arrivals", hidden: true }),
+      button("", "Export", null, () => askExport(this.view.formats, this.filtered(), (body) => this.export(body)), {
+        id: "export",
+      }),
+      button(".primary", "New pictures have arrived. Show them", null, () => this.sort(), {
+        id: "arrivals",
+        hidden: true,
+      }),
     );
     const slider = byId("threshold");
     slider.oninput = () => drawThreshold(this.view, slider.valueAsNumber, this.view.alertsAt[stopOf(slider.value)]);
     slider.onchange = () => this.setThreshold(slider.valueAsNumber);
-    addEventListener("keydown", ({ key }) => {
-      this.usingKeys = true;
-      answers.parked &&= ["y", "n", "shift"].includes(key.toLowerCase());
-    }, true);
+    addEventListener(
+      "keydown",
+      ({ key }) => {
+        this.usingKeys = true;
+        answers.parked &&= ["y", "n", "shift"].includes(key.toLowerCase());
+      },
+      true,
+    );
     addEventListener("pointerdown", () => (this.usingKeys = answers.parked = false), true);
     document.body.ariaBusy = "true";
   }
@@ -64,7 +100,10 @@ class Review extends Page {
   }
 
   surroundings({ row, of }) {
-    return request(`object/${row}${of ? `?of=${of}` : ""}`).catch(({ message }) => (complain(message), {}));
+    return request(`object/${row}${of ? `?of=${of}` : ""}`).catch(({ message }) => {
+      complain(message);
+      return {};
+    });
   }
 
   // Moving
@@ -75,7 +114,9 @@ class Review extends Page {
 
   /** The filters that narrow the tab on show. */
   filtered() {
-    return Object.fromEntries(Object.entries(FILTERED.includes(this.view.tab) ? this.lasting() : {}).filter(([, value]) => value));
+    return Object.fromEntries(
+      Object.entries(FILTERED.includes(this.view.tab) ? this.lasting() : {}).filter(([, value]) => value),
+    );
   }
 
   load() {
@@ -138,11 +179,14 @@ class Review extends Page {
     byId("undo-words").textContent = view.undo ? byId("undo").title : "Undo";
     byId("undo").disabled = !view.undo;
     const { page, pages } = view;
-    refill(byId("pager"), pages > 1 && [
-      button("", "Previous", "[", () => this.turn(-1), { disabled: page === 0 }),
-      `Page ${number(page + 1)} of ${number(pages)}`,
-      button("", "Next", "]", () => this.turn(1), { disabled: page === pages - 1 }),
-    ]);
+    refill(
+      byId("pager"),
+      pages > 1 && [
+        button("", "Previous", "[", () => this.turn(-1), { disabled: page === 0 }),
+        `Page ${number(page + 1)} of ${number(pages)}`,
+        button("", "Next", "]", () => this.turn(1), { disabled: page === pages - 1 }),
+      ],
+    );
   }
 
   open(group) {
@@ -202,7 +246,8 @@ class Review extends Page {
     if (BUCKETS.includes(tab)) return bucketIntro(this);
     if (tab === "audit") return auditIntro(this);
     if (tab === "search") return searchIntro(this);
-    if (tab === "ask") return groups.length ? "The answers to these would teach the model most." : "Nothing is left to ask.";
+    if (tab === "ask")
+      return groups.length ? "The answers to these would teach the model most." : "Nothing is left to ask.";
     if (tab === "answered") return groups.length ? "To change an answer, answer again." : "Nothing is answered yet.";
     return tab === "classes" && "Open an example to see the picture that it was cut from, and to correct its crop.";
   }

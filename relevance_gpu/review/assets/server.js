@@ -1,19 +1,24 @@
 // Talking to the review's server. Changes go one at a time, in the order that they were made.
 
-/** Tells this browser tab's changes from another's. It lasts through a reload. */
-const WINDOW = (sessionStorage.window ??= crypto.randomUUID());
+import { clearError, complain, say } from "#pages/messages.js";
 
-async function request(path, body) {
+sessionStorage.window ??= crypto.randomUUID();
+/** Tells this browser tab's changes from another's. It lasts through a reload. */
+const WINDOW = sessionStorage.window;
+
+export async function request(path, body) {
   const headers = { "Content-Type": "application/json", "X-Window": WINDOW };
-  const response = await fetch(path, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(() => {
-    throw new Error("The review has stopped. Start it again and open the address that it prints.");
-  });
+  const response = await fetch(path, { headers, ...(body && { method: "POST", body: JSON.stringify(body) }) }).catch(
+    () => {
+      throw new Error("The review has stopped. Start it again and open the address that it prints.");
+    },
+  );
   const reply = await response.json();
   if (!response.ok) throw new Error(reply.message);
   return reply;
 }
 
-class Queue {
+export class Queue {
   last = Promise.resolve();
   waiting = 0;
   unsaved = 0;
