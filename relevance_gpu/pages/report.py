@@ -13,7 +13,8 @@ from relevance_gpu.pages.document import render
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.private import blur_people, drop_positions
-from relevance_gpu.pages.view import Entries, Json, Viewer, at_or_above, groups
+from relevance_gpu.pages.stops import at_or_above
+from relevance_gpu.pages.view import Entries, Json, Viewer, groups
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import REPORT_FILE, StoredRun
@@ -110,7 +111,7 @@ def _top_of(viewer: Viewer, bucket: int) -> list[Json]:
 def _counts(viewer: Viewer, entries: Entries) -> Json:
     """How many these are, and how many of them are relevant at each of the slider's stops."""
     values = viewer.results.standing[entries]
-    return {"all": len(values), "above": at_or_above(values)}
+    return {"all": len(values), "above": at_or_above(values, viewer.stops)}
 
 
 def _fair_share(ranked: list[Entries], budget: int) -> int:

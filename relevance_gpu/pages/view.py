@@ -17,6 +17,7 @@ from relevance_gpu.data.records import Item
 from relevance_gpu.data.thumbnails import is_sound
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.names import counted
+from relevance_gpu.pages.stops import at_or_above, stops_of
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import StoredRun
@@ -27,8 +28,6 @@ Entries = np.ndarray
 Mask = np.ndarray | bool
 """Which entries of `Results` to take; True takes all."""
 
-STOPS = np.arange(101, dtype=np.float32) / 100
-"""The positions of the threshold slider."""
 _EXAMPLES = 4
 _CLOSEST = 3
 
@@ -44,11 +43,6 @@ def groups(results: Results, bucket: int, among: Mask = True) -> list[Entries]:
     starts = np.unique(group[order], return_index=True)[1]
     members = np.split(entries, starts[1:])
     return [members[g] for g in np.lexsort((np.minimum.reduceat(entries, starts), settled[starts]))]
-
-
-def at_or_above(values: np.ndarray) -> list[int]:
-    """How many of these reach each of `STOPS`."""
-    return (len(values) - np.searchsorted(np.sort(values), STOPS)).tolist()
 
 
 def facts(item: Item) -> Json:
@@ -75,6 +69,10 @@ class Viewer:
             return "event"
         return "object" if self.run.rows["left"].null_count < len(self.run.rows) else "image"
 
+    @cached_property
+    def stops(self) -> list[float]:
+        return stops_of(self.results)
+
     def summary(self, among: Mask = True) -> Json:
         results = self.results
         totals = np.bincount(results.bucket[results.leads & among], minlength=len(BUCKETS))
@@ -89,7 +87,8 @@ class Viewer:
             "alerts": int(results.alert.sum()),
             "confirmedKnown": int((results.alert & ~results.unknown).sum()),
             "skipped": len(self.run.skipped),
-            "alertsAt": at_or_above(results.standing[could_alert]),
+            "stops": self.stops,
+            "alertsAt": at_or_above(results.standing[could_alert], self.stops),
         }
 
     def image(self, entry: int) -> Json:

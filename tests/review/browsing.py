@@ -37,6 +37,14 @@ def click(page, name):
     settle(page)
 
 
+def slide(page, share):
+    """Put the slider that far along, and return the threshold that the page then gives."""
+    slider = page.locator("#threshold")
+    slider.fill(str(round(share * int(slider.get_attribute("max")))))
+    settle(page)
+    return float(page.inner_text("#threshold-value"))
+
+
 def export(page, *choices):
     page.click("#export")
     for choice in choices:

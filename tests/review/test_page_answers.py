@@ -13,7 +13,19 @@ from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.store.notes import NOTES_FILE
 from relevance_gpu.store.tables import Tables
 
-from .browsing import click, corners, counts, export, name_as, press, selected, settle, shown, table
+from .browsing import (
+    click,
+    corners,
+    counts,
+    export,
+    name_as,
+    press,
+    selected,
+    settle,
+    shown,
+    slide,
+    table,
+)
 
 
 @pytest.mark.parametrize(("tab", "typed"), [("OOD_R", "Bird"), ("OOD_I", "CAR ")])
@@ -215,10 +227,10 @@ def test_back_and_reload_keep_the_tab_and_the_threshold(page, request, which):
 
     request.getfixturevalue(which)()
     page.click("#tab-ID_I")
-    page.locator("#threshold").fill("0.93")
-    settle(page)
+    threshold = slide(page, 0.93)
     before = state()
-    assert before[:3] == ("tab-ID_I", "0.93", "0.93")
+    assert before[0] == "tab-ID_I" and float(before[2]) == threshold
+    expect(page.locator("#reset")).to_be_enabled()
     for leave, come_back in [
         (lambda: page.click("#tab-ID_R"), page.go_back),
         (lambda: page.goto("about:blank"), page.go_back),

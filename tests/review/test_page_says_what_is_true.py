@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.review.server import create_app
 
-from .browsing import click, corners, export, press, selected, settle, table
+from .browsing import click, corners, counts, export, press, selected, settle, slide, table
 
 PAIRS = [(0, "a"), (100, "a"), (101, "b"), (250, "b")]
 """Rows of the day, and a picture for each."""
@@ -154,3 +154,16 @@ def test_the_report_says_what_it_lacks_and_calls_no_rejected_group_a_likeness(pa
     expect(page.locator(".notice")).to_contain_text("only this thumbnail")
     press(page, "?")
     expect(page.locator("#dialog")).not_to_contain_text("Step through")
+
+
+@pytest.mark.parametrize("which", ["review", "report"])
+def test_a_step_of_the_slider_is_one_alert_where_the_scores_crowd(site, page, request, which):
+    request.getfixturevalue(which)()
+    slide(page, 1)
+    page.locator("#threshold").focus()
+    seen = []
+    while len(seen) < 40 and counts(page)["OOD_R"] < 6:
+        press(page, "ArrowLeft")
+        seen.append(counts(page)["OOD_R"])
+    assert set(seen) - {0} == {1, 2, 3, 4, 5, 6}
+    expect(page.locator("#threshold-alerts")).to_have_text("6 alerts")

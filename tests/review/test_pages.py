@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from relevance_gpu.data.records import Item
 from relevance_gpu.detector import RelevanceDetector
 
-from .browsing import counts, export, press, selected, settle, shown
+from .browsing import counts, export, press, selected, settle, shown, slide
 
 NO_CARS = [*range(50), *range(70, 300)]  # a stray known car would be a first group of one
 MARKUP = "</script><!--<img src=x onerror=alert(1)>$script\"'"
@@ -34,8 +34,8 @@ def test_the_report_shows_every_alert_and_asks_for_nothing(site, page, tmp_path)
 def test_the_reports_slider_counts_as_the_detector_does(site, page):
     page.goto((site.run / "report.html").as_uri())
     at_first, detector = counts(page), RelevanceDetector.load(site.model)
-    for threshold in (0, 0.05, 0.4, 0.75, 0.97, 1):
-        page.locator("#threshold").fill(str(threshold))
+    for share in (0, 0.05, 0.4, 0.75, 0.97, 1):
+        threshold = slide(page, share)
         buckets = detector.triage(site.batch.embeddings, threshold=threshold).bucket
         assert counts(page) == {bucket: buckets.count(bucket) for bucket in at_first}
         alerts = {i.id for i, b in zip(site.batch.items, buckets, strict=True) if b == "OOD_R"}

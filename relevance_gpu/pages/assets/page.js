@@ -114,7 +114,7 @@ export class Page {
     peek();
     this.drawHeading();
     this.drawTabs();
-    drawThreshold(view, view.threshold, view.alerts);
+    drawThreshold(view);
     refill(byId("intro"), this.intro());
     fill(
       byId("panels"),

@@ -17,7 +17,7 @@ class Report extends Page {
     super();
     // The file holds no event's other frames to step through.
     this.enlarged.keys = this.enlarged.keys.filter(([, , actions]) => !actions.p);
-    byId("threshold").oninput = ({ target }) => this.setThreshold(target.valueAsNumber);
+    byId("threshold").oninput = ({ target }) => this.setThreshold(this.data.stops[target.value]);
     this.arrive();
   }
 
@@ -42,10 +42,8 @@ class Report extends Page {
     return { threshold: this.query.threshold };
   }
 
-  /** The stop that the run's own threshold is drawn at stands for that threshold. */
   setThreshold(value) {
-    const own = value === null || stopOf(value) === stopOf(this.data.threshold);
-    this.remember({ tab: this.view.tab, threshold: own ? null : value });
+    this.remember({ tab: this.view.tab, threshold: value === this.data.threshold ? null : value });
     this.load(true);
   }
 
@@ -53,9 +51,9 @@ class Report extends Page {
     const { data, query } = this;
     const tabs = [...BUCKETS, "classes", data.places && "places"];
     const tab = query.tab && tabs.includes(query.tab) ? query.tab : firstTab(data.totals);
-    const stop = stopOf(Number(query.threshold));
+    const stop = stopOf(data, Number(query.threshold));
     const own = { groups: data.groups.filter(({ bucket }) => BUCKETS[bucket] === tab) };
-    this.show({ ...data, tab, ...(Number.isNaN(stop) ? own : this.atStop(BUCKETS.indexOf(tab), stop)) }, stays);
+    this.show({ ...data, tab, ...(stop < 0 ? own : this.atStop(BUCKETS.indexOf(tab), stop)) }, stays);
     if (!("key" in query)) return;
     const group = this.grid.groups.find(({ data }) => data.key === Number(query.key));
     group ? this.grid.selectGroup(group) : say("That group is not in the report. The review has them all.");
@@ -63,7 +61,8 @@ class Report extends Page {
 
   atStop(bucket, stop) {
     const { data } = this;
-    const sorted = (was, relevance) => (was % 2) + (relevance >= Math.fround(stop / 100) ? 0 : 2);
+    const threshold = data.stops[stop];
+    const sorted = (was, relevance) => (was % 2) + (relevance >= Math.fround(threshold) ? 0 : 2);
     const resorted = (image) => ({ ...image, bucket: sorted(image.bucket, image.standing) });
     const count = ({ all, above }, relevant) => (relevant ? above[stop] : all - above[stop]);
 
@@ -82,7 +81,7 @@ class Report extends Page {
       BUCKETS.map((name, i) => [name, count(isUnknown(i) ? data.unknown : data.known, isRelevant(i))]),
     );
     const map = { ...data.map, bucket: data.map.bucket.map((was, i) => sorted(was, data.map.relevance[i])) };
-    return { moved: true, threshold: stop / 100, totals, alerts: data.alertsAt[stop], groups, map };
+    return { moved: true, threshold, totals, alerts: data.alertsAt[stop], groups, map };
   }
 
   intro() {

@@ -1,25 +1,24 @@
-// The threshold's slider, over a histogram of the relevance of what is new.
+// The threshold's slider. Its value is a place among the view's `stops`, which rise from 0 to 1.
 
 import { byId, fill, h } from "#pages/dom.js";
-import { clamp, number, plural } from "#pages/numbers.js";
+import { number, plural } from "#pages/numbers.js";
 
-/** Draw `threshold` in full: one that `--top` chose lies between two of the slider's stops. */
-export function drawThreshold({ alertsAt, moved, confirmedKnown }, threshold, alerts) {
-  const bins = alertsAt.slice(0, 100).map((count, i) => count - (i < 99 ? alertsAt[i + 1] : 0));
-  const tallest = Math.log1p(Math.max(1, ...bins));
-  const bar = (count, i) =>
-    h(i >= stopOf(threshold) ? "div.above" : "div", { style: `height: ${(100 * Math.log1p(count)) / tallest}%` });
-  fill(byId("histogram"), bins.map(bar));
-  const short = threshold.toFixed(2);
-  byId("threshold").value = stopOf(threshold) / 100;
-  byId("threshold-value").value = Number(short) === threshold ? short : String(threshold);
-  byId("threshold-alerts").textContent =
-    plural(alerts, "alert") +
-    (confirmedKnown
-      ? `: ${number(alerts - confirmedKnown)} new, and ${number(confirmedKnown)} known that you confirmed`
-      : "");
-  byId("reset").disabled = !moved;
+/** The place of the stop that is nearest to `threshold`. */
+export function stopOf({ stops }, threshold) {
+  const distances = stops.map((stop) => Math.abs(stop - threshold));
+  return distances.indexOf(Math.min(...distances));
 }
 
-/** The slider's nearest stop, from 0 to 100. */
-export const stopOf = (threshold) => clamp(Math.round(100 * threshold), 0, 100);
+/** Draw the slider at `threshold`, under a bar for each stop, so that a gap in the scores shows as a cliff. */
+export function drawThreshold(view, threshold = view.threshold, alerts = view.alerts) {
+  const { stops, moved, confirmedKnown } = view;
+  const chosen = stopOf(view, threshold);
+  const bar = (stop, i) => h(i >= chosen ? "div.above" : "div", { style: `height: ${4 + 96 * stop}%` });
+  fill(byId("scores"), stops.map(bar));
+  const text = Number(threshold.toFixed(2)) === threshold ? threshold.toFixed(2) : String(threshold);
+  Object.assign(byId("threshold"), { max: stops.length - 1, value: chosen, ariaValueText: text });
+  byId("threshold-value").value = text;
+  const parts = `: ${number(alerts - confirmedKnown)} new, and ${number(confirmedKnown)} known that you confirmed`;
+  byId("threshold-alerts").textContent = plural(alerts, "alert") + (confirmedKnown ? parts : "");
+  byId("reset").disabled = !moved;
+}

@@ -5,7 +5,7 @@ import { button, byId, h, refill } from "#pages/dom.js";
 import { complain } from "#pages/messages.js";
 import { number } from "#pages/numbers.js";
 import { firstTab, Page } from "#pages/page.js";
-import { drawThreshold, stopOf } from "#pages/threshold.js";
+import { drawThreshold } from "#pages/threshold.js";
 import { Answers } from "#review/answers.js";
 import { askExport } from "#review/forms.js";
 import { groupsToHold, holdStill } from "#review/holding.js";
@@ -79,8 +79,8 @@ class Review extends Page {
       }),
     );
     const slider = byId("threshold");
-    slider.oninput = () => drawThreshold(this.view, slider.valueAsNumber, this.view.alertsAt[stopOf(slider.value)]);
-    slider.onchange = () => this.setThreshold(slider.valueAsNumber);
+    slider.oninput = () => drawThreshold(this.view, this.view.stops[slider.value], this.view.alertsAt[slider.value]);
+    slider.onchange = () => this.setThreshold(this.view.stops[slider.value]);
     addEventListener(
       "keydown",
       ({ key }) => {
@@ -143,7 +143,7 @@ class Review extends Page {
     const rows = held.flatMap(({ tiles }) => tiles.filter(({ image }) => !image.of).map(({ image }) => image.row));
     const query = new URLSearchParams({ ...this.query, ...(rows.length && { held: rows }) });
     const view = await request(`view?${query}`).catch((error) => {
-      if (this.view) drawThreshold(this.view, this.view.threshold, this.view.alerts);
+      if (this.view) drawThreshold(this.view);
       throw error;
     });
     if (!isLatest()) return;
