@@ -11,7 +11,7 @@ import torch
 
 from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import EncoderSettings, Item, Objects
-from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.detector import PRESETS, RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.encoders import NAMER
 from relevance_gpu.encoders.own import OwnEncoder
@@ -42,7 +42,8 @@ from relevance_gpu.pipeline.naming import (
 from relevance_gpu.pipeline.options import NO_NAMER, ModelOptions, SourceOptions
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
-from relevance_gpu.scorers.registry import SCORERS
+from relevance_gpu.scorers.parts import own_parts
+from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.vocabulary.phrases import Words
@@ -64,7 +65,8 @@ class RelevancePipeline:
             and otherwise the encoder itself if it reads text.
         image_size: The side of the encoder's input in pixels, if not the encoder's own.
         preset: The detector's settings: default, thesis or thesis-full.
-        detector: Single settings that override the preset's.
+        detector: Single settings that override the preset's. `reduce`, `clusterer`, `distance`
+            and `scorer` also take your own function or object.
         seed: Fixes every random choice.
         gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
         precision: The encoder's, as Lightning names it. Left out: the fastest that the device has.
@@ -112,13 +114,17 @@ class RelevancePipeline:
     @classmethod
     def load(cls, path: str | os.PathLike, **keywords: Any) -> Self:
         """Open a model file, or a checkpoint of `RelevanceModule`. It remembers its encoder."""
-        pipeline = cls(**keywords)
-        if pipeline.settings.preset != "default" or pipeline.settings.detector:
-            raise InputError(
-                "A model keeps the settings that it was fitted with. Give them to fit."
-            )
-        pipeline.model = ModelFiles.load(Path(path).expanduser())
+        pipeline = cls(**keywords).take(ModelFiles.load(Path(path).expanduser()))
+        given = PRESETS[pipeline.settings.preset] | (pipeline.settings.detector or {})
+        pipeline.detector.settings.require_same(given)
         return pipeline.on(pipeline.embedder.hardware)
+
+    def take(self, model: ModelFiles) -> Self:
+        """Use a stored model, with the user's own parts that this pipeline was given."""
+        parts = own_parts(self.settings.detector)
+        model.detector.settings = model.detector.settings.with_parts(parts)
+        self.model = model
+        return self
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the model, with its answers, to one file."""
@@ -367,7 +373,7 @@ class RelevancePipeline:
         self, examples: Source | None, prompts: list[str], negative_prompts: list[str]
     ) -> Words | None:
         """The vocabulary and prompts of a new model, if it is to have names."""
-        if not SCORERS[self._new_detector().settings.scorer].reads_names:
+        if not scorer_for(self._new_detector().settings).reads_names:
             return None
         if (
             vocabulary := self._new_vocabulary(examples, bool(prompts or negative_prompts))

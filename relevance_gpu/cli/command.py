@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from jsonargparse import ArgumentParser
 
 from relevance_gpu.cli.arguments import add_seed, new_parser, parser_keywords, prepared
+from relevance_gpu.cli.class_paths import built
 from relevance_gpu.pipeline.options import ModelOptions, SourceOptions
 
 if TYPE_CHECKING:
@@ -97,7 +98,8 @@ class Command:
 
     def section(self, name: str) -> dict[str, Any]:
         """The options that `--NAME.…` gave, with the defaults."""
-        return {key: value for key, value in vars(self.config[name]).items() if key[0] != "_"}
+        options = vars(self.config[name]).items()
+        return {key: built(value) for key, value in options if key[0] != "_"}
 
     def pipeline(self, model: str | None = None) -> "RelevancePipeline":
         """The pipeline that the flags describe, with the fitted `model` if a file is given."""

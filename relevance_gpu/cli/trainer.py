@@ -96,7 +96,9 @@ class TrainerCLI(LightningCLI):
         if trainer.precision is None:
             on_gpu = trainer.accelerator in ("cuda", "gpu")
             trainer.precision = Hardware.of(device if on_gpu else device_for(0), None).precision
-        self.config_init = self.parser.instantiate(self.config)
+        without_model = self.config.clone()
+        without_model.pop("model")  # the command builds what that names
+        self.config_init = self.parser.instantiate(without_model)
         given = self.config_init.trainer.callbacks or []
         for callback in given if isinstance(given, list) else [given]:
             for kind, option in _NEEDED_BY.items():

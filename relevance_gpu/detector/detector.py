@@ -15,7 +15,7 @@ from relevance_gpu.detector.thresholds import conformal_threshold, require_negat
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.scorers.knowledge import BatchScorer, Scores
-from relevance_gpu.scorers.registry import SCORERS
+from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.scorers.relevance.answers import most_informative
 from relevance_gpu.scorers.relevance.by_kin import judge_of
 from relevance_gpu.scorers.settings import require_count, require_share
@@ -49,7 +49,7 @@ class RelevanceDetector(Memory):
             f"device {device}",
             f"novelty {settings.novelty}",
             f"scorer {settings.scorer}",
-            *SCORERS[settings.scorer].backends(settings, device),
+            *scorer_for(settings).backends(settings, device),
             f"{settings.clusterer} by {cluster_backend(settings.clusterer)}",
             f"Sinkhorn kernel by {sinkhorn_backend(device, settings.backend)}",
         ]
@@ -170,7 +170,8 @@ class RelevanceDetector(Memory):
         false_alarm_rate: float | None = None,
     ) -> None:
         """Refuse what `triage` would refuse, before any time is spent on embedding."""
-        if independent and not SCORERS[self.settings.scorer].scores_alone:
+        self.settings.require_parts()
+        if independent and not scorer_for(self.settings).scores_alone:
             raise InputError(
                 "Cluster distances need the whole batch, so this detector cannot score "
                 "independently. Use the default preset."
@@ -228,7 +229,7 @@ class RelevanceDetector(Memory):
             if prepared.scene is not None:
                 scorer = self.scorer(prepared.scene, False, pooled).beside(points)
             else:
-                kind, knowledge = SCORERS[self.settings.scorer], self.knowledge(pooled, at_fit=True)
+                kind, knowledge = scorer_for(self.settings), self.knowledge(pooled, at_fit=True)
                 scorer = kind(points, knowledge, self.settings, self.seed, independent)
             prepared.scorers[independent, pooled] = scorer
         return prepared.scorers[independent, pooled]
@@ -244,7 +245,7 @@ class RelevanceDetector(Memory):
         if (sure := batch.objectness) is not None:
             odds = plain * sure
             weighed = torch.where(sure < 1, odds / (odds + (1 - plain)).clamp_min(1e-30), plain)
-        if self.classes and self.settings.scorer == "kin":  # only its relevance is a probability
+        if self.classes and scorer_for(self.settings).gives_probability:
             matters = self.knowledge().relevant[scores.nearest_class[:count]]
             unknown = unknown | (matters & (weighed < _DISOWNED) & (answers < 0))
         return plain if sure is None else torch.where(unknown, weighed, plain), unknown

@@ -14,7 +14,7 @@ from relevance_gpu.detector.origins import Rows, unknown_origins
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.ops.tensors import as_points, sample
 from relevance_gpu.scorers.knowledge import Knowledge
-from relevance_gpu.scorers.registry import SCORERS
+from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.scorers.relevance.by_scene import STORED_IMAGES
 from relevance_gpu.scorers.settings import PRESETS, Settings, require_count, require_share
 from relevance_gpu.store.model import State, read_model, upgraded, write_model
@@ -53,7 +53,7 @@ class Memory(nn.Module):
         super().__init__()
         require_count(seed, "seed", least=0)
         self.seed, self.settings = int(seed), Settings.of(settings)
-        require_among([self.settings.scorer], SCORERS, "scorer")
+        scorer_for(self.settings)
         self.classes: list[str] = []
         self.relevant: list[str] = []
         self.info = ModelInfo()
@@ -123,14 +123,14 @@ class Memory(nn.Module):
             negative_prompts: Text embeddings that describe what does not.
             words: A vocabulary, with prompts in its terms. Each row then ends in its meaning.
         """
-        kind, views = SCORERS[self.settings.scorer], self.settings.views
+        kind, views = scorer_for(self.settings), self.settings.views
         meaning = 0 if words is None else words.vocabulary.width
         if words is not None:
             if not kind.reads_names or prompts is not None or negative_prompts is not None:
                 raise InputError("Words need the default scorer, and bring their own prompts.")
             prompts, negative_prompts = words.aims
         if not kind.reads_prompts and (prompts is not None or negative_prompts is not None):
-            raise InputError("Prompts have no clusters to measure. Use the default preset.")
+            raise InputError("This scorer cannot read prompts. Use the default scorer and preset.")
         if words is not None and isinstance(embeddings, Tensor) and len(embeddings) == 0:
             known = embeddings.float()  # no examples, but they say how wide a row is
         elif embeddings is None and prompts is not None:
@@ -248,17 +248,18 @@ class Memory(nn.Module):
         write_model(path, self.get_extra_state())
 
     @classmethod
-    def load(cls, path: str | Path, device: str | torch.device = "cpu") -> Self:
-        """Read a saved detector onto `device`, wherever it was fitted."""
+    def load(cls, path: str | Path, device: str | torch.device = "cpu", **parts: Any) -> Self:
+        """Read a saved detector onto `device`. `parts` are your own objects, as given to fit."""
         detector = cls()
         detector.set_extra_state(read_model(path))
+        detector.settings = detector.settings.with_parts(parts)
         return detector.to(device)
 
     def get_extra_state(self) -> State:
         """Everything, for `state_dict`, whose plain buffers could not change size."""
         fields = {
             "seed": self.seed,
-            "settings": asdict(self.settings),
+            "settings": self.settings.stored,
             "classes": self.classes,
             "relevant": self.relevant,
             "history": list(self._history),
@@ -271,7 +272,8 @@ class Memory(nn.Module):
     def set_extra_state(self, state: State) -> None:
         state = upgraded(state)
         fields, device = state["fields"], self.known.device
-        self.seed, self.settings = fields["seed"], Settings.of(fields["settings"])
+        self.seed = fields["seed"]
+        self.settings = Settings.of(fields["settings"]).keeping_parts(self.settings)
         self.classes, self.relevant = fields["classes"], fields["relevant"]
         self._history, self.info = list(fields["history"]), ModelInfo.from_json(fields["metadata"])
         for name in _TENSORS:

@@ -20,6 +20,7 @@ from relevance_gpu.names import Names
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.sources import class_names, joined
+from relevance_gpu.scorers.parts import labelled
 from relevance_gpu.stages.metrics import auroc, average_precision
 
 
@@ -41,6 +42,7 @@ class RelevanceModule(LightningModule):
         precision: The encoder's. Left out: the Trainer's if that is not its default of 32 bits,
             and otherwise the fastest that the device has.
         namer: The model that names things, or off. Left out: clip beside the default encoder.
+        finder: Your own way to find objects: a function from a PIL image to its boxes [N, 4].
     """
 
     def __init__(
@@ -53,9 +55,12 @@ class RelevanceModule(LightningModule):
         seed: int = 0,
         precision: int | str | None = None,
         namer: str | None = None,
+        finder: Any = None,
     ) -> None:
         super().__init__()
-        self.save_hyperparameters(ignore=["encoder"] * isinstance(encoder, nn.Module))
+        self.save_hyperparameters(ignore=["finder", *["encoder"] * isinstance(encoder, nn.Module)])
+        self.hparams["detector"] = detector and labelled(detector)  # a checkpoint holds no code
+        self._hparams_initial["detector"] = self.hparams["detector"]
         self.pipeline = RelevancePipeline(
             encoder,
             namer=namer,
@@ -64,6 +69,7 @@ class RelevanceModule(LightningModule):
             detector=detector,
             seed=seed,
             gpus=0,
+            finder=finder,
         )
         self.run: Run | None = None
         """The tables of the last `test` or `predict`."""
@@ -77,8 +83,13 @@ class RelevanceModule(LightningModule):
     def load(cls, path: str | Path, **keywords: Any) -> Self:
         """A module that holds the model in a file of `relevance-gpu fit`, or in a checkpoint."""
         module = cls(**keywords)
-        module.pipeline.model = ModelFiles.load(Path(path).expanduser())
+        module.pipeline.take(ModelFiles.load(Path(path).expanduser()))
         return module
+
+    @classmethod
+    def load_from_checkpoint(cls, *args: Any, **keywords: Any) -> Self:  # type: ignore[override]
+        """As Lightning's, except that no `class_path` in the file is ever imported."""
+        return super().load_from_checkpoint(*args, **keywords, _instantiator=None)
 
     @property
     def detector(self) -> RelevanceDetector:
@@ -134,7 +145,7 @@ class RelevanceModule(LightningModule):
         return self.detector.get_extra_state()
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.pipeline.model = ModelFiles.of_state(state)
+        self.pipeline.take(ModelFiles.of_state(state))
 
     def _placed(self, shared: bool = False) -> RelevancePipeline:
         """The pipeline on this module's device. If `shared`, every process must call it alike."""

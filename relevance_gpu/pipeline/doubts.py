@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pipeline.sources import Source
+from relevance_gpu.scorers.registry import scorer_for
 
 FEWEST_PICTURES = 20
 """Fewer than this, in the batch and the model's background together, cannot show what is usual."""
@@ -21,7 +22,7 @@ def doubts_about(
         )
     usual = len(detector.background) + len(detector.negatives)
     pictures = 0 if independent else len({item.id for item in batch.items})
-    if detector.settings.scorer == "kin":
+    if not scorer_for(detector.settings).learns_from_batch:
         unscaled = usual == 0 and len(detector.classes) == len(detector.relevant)
         if unscaled and detector.vocabulary is None and not len(detector.answered):
             yield (

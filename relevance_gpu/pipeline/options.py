@@ -23,6 +23,7 @@ class ModelOptions:
         detector: Single settings that override the preset's, as --model.detector.NAME VALUE.
         namer: The model that names things, such as clip, or off. Left out: clip beside the
             default encoder, and otherwise the encoder itself if it reads text.
+        finder: Your own way to find objects, as a class_path with its init_args.
     """
 
     encoder: str | None = None
@@ -30,6 +31,7 @@ class ModelOptions:
     preset: str = "default"
     detector: dict[str, Any] | None = None
     namer: str | None = None
+    finder: Any = None
 
     def __post_init__(self) -> None:
         if self.namer is False:  # YAML reads `off` so

@@ -71,6 +71,10 @@ class BatchScorer(Protocol):
     """Whether it can score an image without the rest of its batch."""
     reads_prompts: ClassVar[bool]
     reads_names: ClassVar[bool]
+    gives_probability: ClassVar[bool]
+    """Whether a relevance of 0.1 means one chance in ten, and not only a place in the ranking."""
+    learns_from_batch: ClassVar[bool]
+    """Whether it takes what is usual from the batch, and not only from the fit."""
 
     def __init__(
         self,

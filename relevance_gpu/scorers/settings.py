@@ -1,9 +1,11 @@
 """The detector's options, and the presets."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args, get_origin
 
 from relevance_gpu.errors import InputError, require_among
+from relevance_gpu.scorers.parts import METHODS, PREFIX, is_own, labelled, own_parts
 from relevance_gpu.stages.cluster import Method
 
 Novelty = Literal[
@@ -29,7 +31,10 @@ _ONLY_FOR_CLUSTER_DISTANCES = ("reduce", "split", "unit", "combine")
 
 @dataclass(frozen=True)
 class Settings:
-    """What `RelevanceDetector(**settings)` accepts."""
+    """What `RelevanceDetector(**settings)` accepts.
+
+    `scorer`, `distance`, `clusterer` and `reduce` also take a user's own object: see `parts`.
+    """
 
     scorer: str = "kin"
     """What scores relevance: `kin`, `scene`, or `clusters`, which a `distance` also chooses."""
@@ -57,19 +62,62 @@ class Settings:
     """The most points taken from a cluster or class for a distance."""
     backend: str = "auto"
     """What computes Wasserstein distances; see `cluster_distances`."""
+    calibrated: bool = True
+    """False where the `clusters` scorer keeps the relevance that it gave up to version 0.2."""
     views: int = 1
     """2 where each row is an object's embedding followed by that of its frame."""
     meaning: int = 0
     """How many columns at the end of a row hold its meaning. `fit` takes it from the vocabulary."""
+    parts: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """The user's own objects, by the setting that holds their label. They are never stored."""
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
-        require_among(options, [field.name for field in fields(cls)], "detector option")
+        require_among(options, cls().stored, "detector option")
         plain: dict[str, Any] = {  # NumPy's numbers could not be saved as JSON
-            k: v.item() if hasattr(v, "item") else v for k, v in options.items()
+            k: v.item() if hasattr(v, "item") else v for k, v in labelled(options).items()
         }
         plain.setdefault("scorer", "clusters" if "distance" in plain else cls.scorer)
-        return cls(**plain)
+        return cls(**plain, parts=own_parts(options))
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        """The settings as JSON."""
+        return {name: value for name, value in vars(self).items() if name != "parts"}
+
+    def part(self, name: str) -> Any:
+        """The setting `name`: one of our methods' names, or the user's own object."""
+        setting = getattr(self, name)
+        if is_own(setting) and name not in self.parts:
+            raise InputError(
+                f"The model was fitted with your own {setting.removeprefix(PREFIX)}. Give it "
+                f"again as the detector's setting `{name}`, as you gave it to fit."
+            )
+        return self.parts[name] if is_own(setting) else setting
+
+    def require_parts(self) -> None:
+        for name in self.stored:
+            self.part(name)
+
+    def require_same(self, options: Mapping[str, Any]) -> None:
+        """Refuse `options` that would change these stored settings."""
+        require_among(options, self.stored, "detector option")
+        for name, value in labelled(options).items():
+            if value != getattr(self, name):
+                raise InputError(
+                    f"A model keeps the settings that it was fitted with: its {name} is "
+                    f"{getattr(self, name)}, not {value}. Give others to fit."
+                )
+
+    def with_parts(self, options: Mapping[str, Any]) -> Self:
+        """These stored settings, given their objects again."""
+        self.require_same(options)
+        return replace(self, parts={**self.parts, **own_parts(options)})
+
+    def keeping_parts(self, earlier: Self) -> Self:
+        """These settings, with those objects of the `earlier` ones that they name."""
+        named = {k: v for k, v in earlier.parts.items() if getattr(earlier, k) == getattr(self, k)}
+        return replace(self, parts=named)
 
     @property
     def name(self) -> str:
@@ -84,12 +132,13 @@ class Settings:
     @property
     def keeps_recognised(self) -> bool:
         """Whether a recognised member of a relevant class stays relevant under any threshold."""
-        return self.scorer != "clusters"
+        return self.calibrated or self.scorer != "clusters"
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if get_origin(field.type) is Literal:
-                require_among([getattr(self, field.name)], get_args(field.type), field.name)
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if get_origin(each.type) is Literal and not (each.name in METHODS and is_own(value)):
+                require_among([value], get_args(each.type), each.name)
         for name in ("dimensions", "sample", "clusters"):
             if (name, getattr(self, name)) != ("clusters", None):
                 require_count(getattr(self, name), name, least=1)

@@ -7,12 +7,14 @@ so it lands beside them however novel it is. Known images and batch are always r
 import inspect
 import warnings
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from relevance_gpu.ops.compiling import give_numba_a_folder
 from relevance_gpu.ops.tensors import full_precision, unit
+from relevance_gpu.stages.own import own_reduction
 
 _NEIGHBOURS = 15
 
@@ -23,6 +25,13 @@ def uses_cuml(device: torch.device) -> bool:
 
 def umap_backend(device: torch.device) -> str:
     return "cuML" if uses_cuml(device) else "umap-learn (on the host)"
+
+
+def reduced(points: Tensor, method: Any, dimensions: int, seed: int) -> Tensor:
+    """The `points` after `method`, which is `none`, `umap` or a user's own reducer."""
+    if not isinstance(method, str):
+        return own_reduction(method, points, seed)
+    return umap_embed(points, dimensions, seed) if method == "umap" else points
 
 
 def umap_embed(points: Tensor, dimensions: int, seed: int) -> Tensor:
@@ -39,8 +48,8 @@ def umap_embed(points: Tensor, dimensions: int, seed: int) -> Tensor:
     if uses_cuml(points.device):
         from cuml.manifold import UMAP
 
-        reduced = UMAP(**options, output_type="cupy").fit_transform(distinct)
-        return torch.from_dlpack(reduced)[rows]
+        layout = UMAP(**options, output_type="cupy").fit_transform(distinct)
+        return torch.from_dlpack(layout)[rows]
     give_numba_a_folder()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about TensorFlow, and threads under a seed
@@ -48,8 +57,8 @@ def umap_embed(points: Tensor, dimensions: int, seed: int) -> Tensor:
 
         if "compatibility_layout" in inspect.signature(UMAP).parameters:  # from 0.6
             options["compatibility_layout"] = False
-        reduced = UMAP(**options).fit_transform(distinct.cpu().numpy())
-    return torch.from_numpy(reduced).to(points)[rows]
+        layout = UMAP(**options).fit_transform(distinct.cpu().numpy())
+    return torch.from_numpy(layout).to(points)[rows]
 
 
 @full_precision

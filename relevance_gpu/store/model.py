@@ -27,7 +27,7 @@ def upgraded(state: State) -> State:
 
     Format 1 called the answers `feedback` and `replies`, and did not keep where a row came from.
     It had no words for what does not matter, and no corrected examples. It named the default
-    scorer as a `distance`. Formats 1 and 2 had no vocabulary.
+    scorer as a `distance`. Formats 1 and 2 had no vocabulary, and no calibrated distances.
     """
     tensors, fields = dict(state["tensors"]), state["fields"]
     if "feedback" in tensors:
@@ -38,6 +38,7 @@ def upgraded(state: State) -> State:
             tensors[f"{name}_origins"] = torch.zeros(count, 5, dtype=torch.int64)
     if (settings := fields["settings"]).get("distance") == "scene":
         fields = fields | {"settings": settings | {"scorer": "scene", "distance": "wasserstein"}}
+    fields = fields | {"settings": {"calibrated": False} | fields["settings"]}
     tensors.setdefault("negative_prompts", tensors["prompts"][:0])
     tensors.setdefault("replaced", tensors["known"][:0])
     tensors.setdefault("texts", tensors["known"][:0, :0])

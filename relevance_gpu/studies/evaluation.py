@@ -161,7 +161,7 @@ class Evaluation:
     def _settings(self) -> dict[str, object]:
         detector = self.detector
         run = {"encoder": (detector.info.encoder or {}).get("name"), "seed": detector.seed}
-        return run | {"known": ",".join(detector.classes)} | vars(detector.settings)
+        return run | {"known": ",".join(detector.classes)} | detector.settings.stored
 
     @property
     def _name(self) -> str:
@@ -205,7 +205,8 @@ class Evaluation:
         if self._name not in found:
             rows = (matters | ~detector.knowledge().relevant)[detector.known_labels]
             labels = [detector.classes[label] for label in detector.known_labels[rows].tolist()]
-            fewer = RelevanceDetector(detector.seed, **vars(detector.settings))
+            fewer = RelevanceDetector(detector.seed)
+            fewer.settings = detector.settings
             words = Words(detector.vocabulary) if detector.vocabulary else None
             fewer.fit(detector.known[rows], labels, subset, words=words)
             found[self._name] = fewer.triage(self.batch.points).relevance

@@ -62,7 +62,8 @@ BATCH, _ = draw([family + number for family in "abcdefgh" for number in "012"], 
 def through_the_commands(case):
     np.savez("known.npz", embeddings=KNOWN.numpy(), labels=LABELS)
     np.savez("batch.npz", embeddings=BATCH.numpy())
-    run(f"fit --source known.npz --relevant a0,a1 {CASES[case][2]} --out m.model --gpus 0")
+    flags = f"{CASES[case][2]} --model.detector.calibrated false"  # as a stored model has it
+    run(f"fit --source known.npz --relevant a0,a1 {flags} --out m.model --gpus 0")
     run("triage --detector m.model --source batch.npz --out out --gpus 0")
     return "out/results.csv"
 
@@ -86,7 +87,8 @@ def assert_pinned(found, case):
 @pytest.mark.parametrize("case", CASES)
 def test_in_python(case):
     preset, settings, _ = CASES[case]
-    detector = RelevanceDetector.preset(preset, **settings).fit(KNOWN, LABELS, ["a0", "a1"])
+    detector = RelevanceDetector.preset(preset, calibrated=False, **settings)
+    detector.fit(KNOWN, LABELS, ["a0", "a1"])
     assert_pinned(detector.triage(BATCH), case)
 
 

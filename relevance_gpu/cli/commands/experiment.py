@@ -4,7 +4,6 @@ import glob
 import inspect
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -114,7 +113,7 @@ def experiment(
     findings = command.experiment(study, **options)
     run = {"experiment": command.name, "source": source, "relevant": matter, "seed": command.seed}
     run |= {"reduce": reduce, "options": options, "encoder": data.encoder, "backends": backends}
-    findings.write(folder, run | {"detector": asdict(detector.settings)})
+    findings.write(folder, run | {"detector": detector.settings.stored})
     log.info("\n%s\n", "\n\n".join(findings.text))
     log.info("Wrote %s. For the curves: tensorboard --logdir %s", folder, folder)
 

@@ -30,7 +30,7 @@ from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.saving import ReportWriter
 from relevance_gpu.pipeline.steps import Searches
-from relevance_gpu.scorers.registry import SCORERS
+from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.store.ledger import Delivery, Ledger
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.store.tables import Tables
@@ -70,7 +70,8 @@ class Watch:
             )
         if embedder.takes_sound(encoder):
             raise InputError("A watch takes pictures, and this model takes sound. Use `triage`.")
-        if not SCORERS[detector.settings.scorer].scores_alone:
+        detector.settings.require_parts()
+        if not scorer_for(detector.settings).scores_alone:
             raise InputError(
                 "This model scores whole clusters, so it cannot judge a frame as it comes. "
                 "Fit one with the default preset."

@@ -12,8 +12,10 @@ from relevance_gpu.ops.neighbours import nearest
 from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge, Scores
 from relevance_gpu.scorers.novelty import SCORERS, detect
+from relevance_gpu.scorers.parts import is_own
 from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
 from relevance_gpu.scorers.relevance.by_scene import SceneScorer
+from relevance_gpu.scorers.relevance.calibration import ENOUGH, Calibration, dismissed, stored_usual
 from relevance_gpu.scorers.settings import Settings
 from relevance_gpu.stages.cluster import cluster, members
 from relevance_gpu.stages.distance import (
@@ -22,21 +24,24 @@ from relevance_gpu.stages.distance import (
     point_distances,
 )
 from relevance_gpu.stages.distance.gaussian import UNBOUNDED
-from relevance_gpu.stages.reduce import umap_backend, umap_embed
+from relevance_gpu.stages.own import own_distances
+from relevance_gpu.stages.reduce import reduced, umap_backend
 
-_NEAR = 0.5  # of the batch's median distance
+_NEAR = 0.5  # of the usual distance: what is nearer than this always stands out from chance
 
 
 class DistanceScorer:
-    """Relevance is d₀ / (d₀ + d) for an image at distance d from the relevant classes.
+    """Relevance falls with an image's distance from the relevant classes.
 
-    d₀, where relevance passes ½, needs no labels: it is half the median d of the batch, or the
-    largest d of a relevant class itself if that is more.
+    It passes ½ between the distance of held-out relevant examples and that of the usual images.
+    Those are the fit's background and negatives, or with few of them the batch's new images too.
     """
 
     scores_alone: ClassVar[bool] = False
     reads_prompts: ClassVar[bool] = False
     reads_names: ClassVar[bool] = False
+    gives_probability: ClassVar[bool] = False
+    learns_from_batch: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -58,6 +63,8 @@ class DistanceScorer:
         parts = [f"distance {settings.distance}"]
         if settings.reduce == "umap":
             parts.append(f"UMAP to {settings.dimensions}-D by {umap_backend(device)}")
+        elif is_own(settings.reduce):
+            parts.append(f"reduced by {settings.reduce}")
         return parts
 
     def beside(self, batch: Tensor) -> NoReturn:
@@ -65,6 +72,9 @@ class DistanceScorer:
 
     def scores(self, knowledge: Knowledge) -> Scores:
         relevance = self.relevance(knowledge, self.settings)
+        nearest_class = knowledge.labels[nearest(self.points, self.known, 1)[1][:, 0]]
+        if self.settings.calibrated:
+            relevance = dismissed(relevance, self.unknown, knowledge.relevant[nearest_class])
         if len(knowledge.answered):  # an answer counts where its nearest image of the batch lies
             rows = nearest(knowledge.answered, self.batch, 1)[1][:, 0]
             images = replace(self.described(), prior=relevance.logit(1e-6))
@@ -72,7 +82,6 @@ class DistanceScorer:
                 images[rows], knowledge.answers, Reach.of(images.features[rows], knowledge.answers)
             )
             relevance = correction(images).prior.sigmoid()
-        nearest_class = knowledge.labels[nearest(self.points, self.known, 1)[1][:, 0]]
         return Scores(relevance, self.novelty, self.unknown, nearest_class)
 
     def relevance(self, knowledge: Knowledge, settings: Settings) -> Tensor:
@@ -80,17 +89,23 @@ class DistanceScorer:
         if self._arranged is None or not knowledge.same_classes(self._arranged):
             self._arrange(knowledge)  # on first use, and when a class was added or undone
         matters = knowledge.relevant[knowledge.labels]
-        known, labels = self.known[matters], knowledge.labels[matters]
-        references = members(known, labels, settings.sample, self.seed)
-        if settings.unit == "point":
-            distances = combined_distances(self.points, references, settings)
-            own = combined_distances(sample(known, 4096, self.seed), references, settings).median()
-        else:
-            clusters = members(self.points, self.cluster, settings.sample, self.seed)
-            both = combined_distances([*clusters, *references], references, settings)
-            distances, own = both[self.cluster], both[len(clusters) :].max()
-        near = torch.maximum(_NEAR * distances.median(), own).clamp_min(1e-30)
-        return near / (near + distances)
+        references = self._members(self.known[matters], knowledge.labels[matters])
+        distances = self._measured(self.points, self.cluster, references, settings)
+        if not settings.calibrated:
+            return self._uncalibrated(distances, self.known[matters], references, settings)
+
+        halves = [[part[start % len(part) :: 2] for part in references] for start in (0, 1)]
+        held_out = torch.cat(halves[0]) if settings.unit == "point" else halves[0]
+        own = combined_distances(held_out, halves[1], settings)
+        usual = self._measured(self.usual, self.usual_cluster, references, settings)
+        if len(usual) < ENOUGH:
+            irrelevant = self.known[~matters], knowledge.labels[~matters]
+            others = self._measured(*irrelevant, references, settings), distances[self.unknown]
+            usual = torch.cat([usual, *others])
+        usual = (
+            usual if len(usual) else own / _NEAR
+        )  # then nothing is new, and no alert is at stake
+        return Calibration.of(-own, -usual, -_NEAR * usual.median())(-distances).sigmoid()
 
     def clusters(self) -> Tensor:
         return self.cluster
@@ -100,21 +115,53 @@ class DistanceScorer:
         nothing = points.new_zeros(len(points), 1)
         return Described(nothing[:, 0], normalize(points - points.mean(0), dim=1), nothing)
 
+    def _members(self, points: Tensor, groups: Tensor) -> list[Tensor]:
+        return members(points, groups, self.settings.sample, self.seed)
+
+    def _measured(
+        self, points: Tensor, groups: Tensor, references: list[Tensor], settings: Settings
+    ) -> Tensor:
+        """Each point's distance to the `references`: its own, or that of its group."""
+        if len(points) == 0:
+            return points.new_empty(0)
+        if settings.unit == "point":
+            return combined_distances(points, references, settings)
+        distances = combined_distances(self._members(points, groups), references, settings)
+        return distances[groups.unique(return_inverse=True)[1]]
+
+    def _uncalibrated(
+        self, distances: Tensor, examples: Tensor, references: list[Tensor], settings: Settings
+    ) -> Tensor:
+        """A model of version 0.2 or before keeps its relevance, d₀ / (d₀ + d)."""
+        if settings.unit == "point":
+            own = combined_distances(
+                sample(examples, 4096, self.seed), references, settings
+            ).median()
+        else:
+            own = combined_distances(references, references, settings).max()
+        near = torch.maximum(_NEAR * distances.median(), own).clamp_min(1e-30)
+        return near / (near + distances)
+
     def _arrange(self, knowledge: Knowledge) -> None:
-        settings, count = self.settings, len(knowledge.known)
-        self._arranged = knowledge
-        points = torch.cat([knowledge.known, self.batch])
-        if settings.reduce == "umap":
-            points = umap_embed(points, settings.dimensions, self.seed)
-        self.known, self.points = points[:count], points[count:]
+        settings, clusterer = self.settings, self.settings.part("clusterer")
+        usual = stored_usual(knowledge, self.seed) if settings.calibrated else self.batch[:0]
+        rows = [knowledge.known, self.batch, usual]
+        points = reduced(torch.cat(rows), settings.part("reduce"), settings.dimensions, self.seed)
+        self.known, self.points, self.usual = points.split([len(part) for part in rows])
         self.novelty, self.unknown = self._novelty(knowledge)
         parts = [torch.ones_like(self.unknown)]
         if settings.split:
             parts = [part for part in (self.unknown, ~self.unknown) if part.any()]
         self.cluster = torch.full_like(self.unknown, -1, dtype=torch.int64)
         for part in parts:
-            found = cluster(self.points[part], settings.clusterer, settings.clusters, self.seed)
+            found = cluster(self.points[part], clusterer, settings.clusters, self.seed)
             self.cluster[part] = found + self.cluster.max() + 1
+        # A distance depends on a cluster's size, so the usual images' are as large as the batch's.
+        count = max(round(len(usual) * (int(self.cluster.max()) + 1) / len(self.batch)), 1)
+        self.usual_cluster = self.cluster[:0]
+        if len(usual):
+            self.usual_cluster = cluster(self.usual, "kmeans", count, self.seed)
+        self._arranged = knowledge
 
     def _novelty(self, knowledge: Knowledge) -> tuple[Tensor, Tensor]:
         settings = self.settings
@@ -137,7 +184,10 @@ def combined_distances(
     if settings.combine == "nearest_point":
         return nearest_point_distances(queries, [torch.cat(references)])[:, 0]
     metric = UNBOUNDED.get(settings.distance, settings.distance)
-    if isinstance(queries, Tensor):
+    if is_own(metric):
+        clusters = list(queries.split(1)) if isinstance(queries, Tensor) else queries
+        matrix = own_distances(settings.part("distance"), clusters, references)
+    elif isinstance(queries, Tensor):
         matrix = point_distances(queries, references, metric)
     else:
         matrix = cluster_distances(queries, references, metric, backend=settings.backend)

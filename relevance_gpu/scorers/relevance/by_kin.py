@@ -34,6 +34,8 @@ class KinScorer:
     scores_alone: ClassVar[bool] = True
     reads_prompts: ClassVar[bool] = True
     reads_names: ClassVar[bool] = True
+    gives_probability: ClassVar[bool] = True
+    learns_from_batch: ClassVar[bool] = False
 
     def __init__(
         self,

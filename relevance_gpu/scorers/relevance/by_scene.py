@@ -31,6 +31,8 @@ class SceneScorer:
     scores_alone: ClassVar[bool] = True
     reads_prompts: ClassVar[bool] = True
     reads_names: ClassVar[bool] = False
+    gives_probability: ClassVar[bool] = False
+    learns_from_batch: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -155,7 +157,7 @@ def find_clusters(features: Tensor, settings: Settings, seed: int) -> Tensor:
     if settings.clusterer == "kmeans" and settings.clusters is None:
         return _quick_clusters(features, seed)
     rounded = features.round(decimals=3)  # so that copies stay together
-    return cluster(rounded, settings.clusterer, settings.clusters, seed)
+    return cluster(rounded, settings.part("clusterer"), settings.clusters, seed)
 
 
 def _quick_clusters(features: Tensor, seed: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from relevance_gpu.ops.neighbours import nearest
 from relevance_gpu.ops.tensors import place_in_group, sample
 from relevance_gpu.stages.cluster.lloyd import kmeans
+from relevance_gpu.stages.own import own_labels
 
 Method = Literal["kmeans", "hdbscan", "dbscan", "gmm"]
 
@@ -18,22 +19,26 @@ _MAX_HOST_POINTS = 20_000
 _DENSE_NEIGHBOURS = 5
 
 
-def cluster_backend(method: Method) -> str:
+def cluster_backend(method: str) -> str:
+    if method not in get_args(Method):
+        return "your code"
     return "torch" if method == "kmeans" else "scikit-learn (on the host)"
 
 
-def cluster(points: Tensor, method: Method, k: int | None, seed: int) -> Tensor:
+def cluster(points: Tensor, method: Method | Any, k: int | None, seed: int) -> Tensor:
     """A label [N] in 0, 1, 2, … for every point, with no number unused.
 
-    `k` is for K-means and the mixture; None takes √N, at most 500. The scikit-learn methods see
-    at most 20,000 points. Noise, and any point left out, joins its nearest clustered point.
+    `k` is for K-means and the mixture; None takes √N, at most 500. The scikit-learn methods, and
+    a user's own, see at most 20,000 points. Noise, and any point left out, joins its nearest
+    clustered point.
     """
     k = min(k or min(math.isqrt(len(points)), _MAX_CHOSEN_CLUSTERS), len(points))
     if method == "kmeans" or len(points) <= _DENSE_NEIGHBOURS:
         labels = kmeans(points, k, seed)[0]
     else:
         seen = sample(points, _MAX_HOST_POINTS, seed)
-        labels = _scikit_learn(seen, method, k, seed)
+        ours = isinstance(method, str)
+        labels = _scikit_learn(seen, method, k, seed) if ours else own_labels(method, seen, seed)
         kept = labels >= 0 if labels.max() >= 0 else labels < 0
         labels = labels[kept][nearest(points, seen[kept], 1)[1][:, 0]]
     return labels.unique(return_inverse=True)[1]
