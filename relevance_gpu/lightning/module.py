@@ -1,13 +1,11 @@
 """The LightningModule. It holds a pipeline, and tells it where the Trainer computes."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning import LightningModule
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import move_data_to_device, rank_zero_info
 from torch import Tensor, nn
 
 from relevance_gpu.api.pipeline import RelevancePipeline
@@ -15,16 +13,18 @@ from relevance_gpu.api.run import Run
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.lightning.batches import Batches, each_batch_is_read
 from relevance_gpu.lightning.datamodule import Part
+from relevance_gpu.lightning.gradient_free import GradientFreeModule
 from relevance_gpu.names import Names
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.model_files import ModelFiles
-from relevance_gpu.pipeline.sources import class_names, joined
+from relevance_gpu.pipeline.sources import class_names
 from relevance_gpu.scorers.parts import labelled
 from relevance_gpu.stages.metrics import auroc, average_precision
 
 
-class RelevanceModule(LightningModule):
+class RelevanceModule(GradientFreeModule):
     """The encoder and the detector, for a stock `Trainer`.
 
     It takes a `RelevanceDataModule`, or your own loaders of `(inputs, labels)`, where the inputs
@@ -73,11 +73,9 @@ class RelevanceModule(LightningModule):
         )
         self.run: Run | None = None
         """The tables of the last `test` or `predict`."""
-        self._taught: list[Part] = []
-        self._measured: list[Part] = []
+        self._taught: Batches | None = None
+        self._measured: Batches | None = None
         self._learnt = 0  # how many of the training batches the detector was fitted on
-        # DDP wants a parameter, and ModelCheckpoint saves only after an optimiser's step.
-        self.placeholder = nn.Parameter(torch.zeros(()))
 
     @classmethod
     def load(cls, path: str | Path, **keywords: Any) -> Self:
@@ -104,42 +102,56 @@ class RelevanceModule(LightningModule):
         run = self._placed().triage(batch)
         if run.skipped:
             raise InputError("{} cannot be read: {}".format(*run.skipped[0]))
-        return self._scores(run)["relevance"]
+        return self._scores(run, _pictures_of(run))["relevance"]
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        self._taught = self._measured = None
+
+    def on_train_epoch_start(self) -> None:
+        self._taught, self._learnt = None, 0
 
     def training_step(self, batch: Any) -> Tensor:
-        self._taught.append(self._as_part(batch))
-        return self.placeholder.square()
+        self._taught = self._with(self._taught, batch)
+        return torch.zeros((), device=self.device)
 
     def on_validation_start(self) -> None:
         self._learn()  # Lightning validates before the training epoch has ended
 
     def on_train_epoch_end(self) -> None:
         self._learn()
-        self.trainer.should_stop = True
+        super().on_train_epoch_end()
 
     def validation_step(self, batch: Any) -> None:
         if not self.trainer.sanity_checking:
-            self._measured.append(self._as_part(batch))
+            self._measured = self._with(self._measured, batch)
 
     def on_validation_epoch_end(self) -> None:
-        if self._measured:
-            self._log_ranking("val/")
+        self._log_ranking("val/")
 
     def test_step(self, batch: Any) -> None:
-        self._measured.append(self._as_part(batch))
+        self._measured = self._with(self._measured, batch)
 
     def on_test_epoch_end(self) -> None:
         self._log_ranking("")
 
     def predict_step(self, batch: Any) -> dict[str, Any]:
-        """For each picture, in the source's order: `id`, `bucket`, and tensors of its scores."""
-        return self._scores(self._triage(self._as_part(batch)))
+        """For each picture, in the source's order: `id`, `bucket`, and tensors of its scores.
 
-    def setup(self, stage: str) -> None:
-        self._taught, self._measured, self._learnt = [], [], 0
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD([self.placeholder], lr=0.0)
+        A loader's pictures are judged together, so the last step fills in the others' results.
+        If a callback reads each batch's results at once, every picture is scored alone.
+        """
+        batches = self._measured = self._with(self._measured, batch)
+        loop = self.trainer.predict_loop
+        alone = not isinstance(batch, Part) and each_batch_is_read(self.trainer)
+        if not (alone or loop.batch_progress.is_last_batch):
+            return {}
+        self._measured = None
+        run = self._triage(batches.part(self.pipeline), independent=alone)
+        *earlier, last = batches.split(run, _pictures_of(run))
+        for kept, entries in zip(loop.predictions, earlier, strict=False):
+            kept |= move_data_to_device(self._scores(run, entries), "cpu")
+        return self._scores(run, last)
 
     def get_extra_state(self) -> dict[str, Any]:
         return self.detector.get_extra_state()
@@ -158,27 +170,24 @@ class RelevanceModule(LightningModule):
         hardware = Hardware.of(self.device, precision, trainer.global_rank, trainer.world_size)
         return self.pipeline.on(hardware)
 
-    def _triage(self, part: Part) -> Run:
+    def _triage(self, part: Part, independent: bool = False) -> Run:
         with torch.inference_mode(False):  # the run outlives the step, and can be answered
-            self.run = self._placed(shared=True).triage(part.source)
+            self.run = self._placed(shared=True).triage(part.source, independent=independent)
         rank_zero_info(f"Detector: {self.run.backends}.")
         return self.run
 
-    def _as_part(self, batch: Any) -> Part:
-        if isinstance(batch, Part):
-            return batch
-        if self.trainer.world_size > 1:
+    def _with(self, batches: Batches | None, batch: Any) -> Batches:
+        if self.trainer.world_size > 1 and not isinstance(batch, Part):
             raise InputError("With several processes, give a RelevanceDataModule.")
-        inputs, labels = _unpacked(batch)
-        if labels is None and not self.trainer.predicting:
-            raise InputError("To fit, validate or test, the loader must give (inputs, labels).")
-        return Part(self.pipeline.open(inputs, labelled=labels is not None, labels=labels))
+        batches = batches or Batches()
+        batches.add(batch, labelled=not self.trainer.predicting)
+        return batches
 
     def _learn(self) -> None:
         """Fit on the training batches so far, unless that has been done."""
-        if len(self._taught) == self._learnt:
+        if self._taught is None or self._taught.count == self._learnt:
             return
-        part, self._learnt = _as_one(self._taught), len(self._taught)
+        part, self._learnt = self._taught.part(self.pipeline), self._taught.count
         matter = class_names(self.hparams["relevant"])
         present = {item.label for item in part.source.items}
         taught = part.relevant or [name for name in matter or [] if name in present] or matter
@@ -187,7 +196,9 @@ class RelevanceModule(LightningModule):
 
     def _log_ranking(self, prefix: str) -> None:
         """Log how well the pictures of unknown classes are ranked."""
-        part, self._measured = _as_one(self._measured), []
+        if self._measured is None:
+            return
+        part, self._measured = self._measured.part(self.pipeline), None
         run = self._triage(part)
         results = run.results
         labels = np.array(run.stored.rows["label"].to_pylist())[results.row]
@@ -203,10 +214,8 @@ class RelevanceModule(LightningModule):
         for metric in (auroc, average_precision):
             self.log(prefix + metric.__name__, metric(relevance, truth), sync_dist=True)
 
-    def _scores(self, run: Run) -> dict[str, Any]:
+    def _scores(self, run: Run, entries: np.ndarray) -> dict[str, Any]:
         results = run.results
-        entries = np.flatnonzero(results.best)
-        entries = entries[np.argsort(run.stored.picture[results.row[entries]])]
         return {
             "id": run.stored.rows["id"].take(results.row[entries]).to_pylist(),
             "bucket": [BUCKETS[number] for number in results.bucket[entries]],
@@ -216,14 +225,7 @@ class RelevanceModule(LightningModule):
         }
 
 
-def _as_one(parts: list[Part]) -> Part:
-    return replace(parts[0], source=joined([part.source for part in parts]))
-
-
-def _unpacked(batch: Any) -> tuple[Any, Any]:
-    """The inputs and labels of a batch from the user's own loader: x, (x,) or (x, y)."""
-    if isinstance(batch, list | tuple) and len(batch) in (1, 2):
-        inputs = batch[0]
-        if isinstance(inputs, list | tuple) or getattr(inputs, "ndim", 0) in (2, 4):
-            return inputs, batch[1] if len(batch) == 2 else None
-    return batch, None
+def _pictures_of(run: Run) -> np.ndarray:
+    """The entry of the results that speaks for each picture, in the source's order."""
+    entries = np.flatnonzero(run.results.best)
+    return entries[np.argsort(run.stored.picture[run.results.row[entries]])]

@@ -29,10 +29,10 @@ def is_picture(given: Any) -> bool:
     return isinstance(given, Image.Image)
 
 
-def list_given(entries: Iterable[Any], scratch: Path) -> list[Item]:
-    """An item for each entry. A path is its own id, and a picture's id is its place."""
+def list_given(entries: Iterable[Any], scratch: Path, first: int = 0) -> list[Item]:
+    """An item for each entry. A path is its own id, and a picture's is its place, from `first`."""
     items = []
-    for place, entry in enumerate(entries):
+    for place, entry in enumerate(entries, first):
         check_count(place + 1, "The list")
         if isinstance(entry, str | os.PathLike):
             path = Path(entry).expanduser().absolute()

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from relevance_gpu.data.embeddings import holds_embeddings, read_embeddings
-from relevance_gpu.data.records import Item, Listing, Objects, as_label, concatenated
+from relevance_gpu.data.records import Item, Listing, Objects, as_label
 from relevance_gpu.data.sources import grouped_by_level, is_level, list_source, locate, with_labels
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import Names, names
@@ -50,6 +50,24 @@ class Source:
         require_among(names, {str(item.label) for item in self.items}, "class")
 
 
+class Entries:
+    """A list of pictures and paths that may come a few at a time. Its pictures wait on disk."""
+
+    def __init__(self) -> None:
+        self.scratch, self.items = TemporaryDirectory(prefix="relevance-gpu-"), list[Item]()
+
+    def extend(self, entries: Any) -> list[Item]:
+        """Add `entries`, and return their items."""
+        if not isinstance(entries, Iterable) or isinstance(entries, Mapping):
+            raise InputError(
+                f"A {type(entries).__name__} is no source. Give a path, or a list of paths or "
+                "pictures."
+            )
+        added = list_given(entries, Path(self.scratch.name), len(self.items))
+        self.items += added
+        return added
+
+
 def open_source(
     given: Any,
     options: SourceOptions,
@@ -86,35 +104,17 @@ def open_source(
         points = as_points(given, "embeddings")
         items = _with(labels, [Item(str(row)) for row in range(len(points))])
         return open_source(Objects(points, items), options, labelled=labelled)
-    elif not isinstance(given, Iterable) or isinstance(given, Mapping):
-        raise InputError(
-            f"A {type(given).__name__} is no source. Give a path, or a list of paths or pictures."
-        )
-    scratch = TemporaryDirectory(prefix="relevance-gpu-")
-    items = _with(labels, list_given(given, Path(scratch.name)))
+    if not isinstance(entries := given, Entries):
+        (entries := Entries()).extend(given)
+    items = _with(labels, entries.items)
     listing = with_labels(Listing(items), _ONE_CLASS) if labelled else Listing(items)
-    return replace(_of_files(_LIST, listing, options, labelled, sound), scratch=(scratch,))
+    return replace(_of_files(_LIST, listing, options, labelled, sound), scratch=(entries.scratch,))
 
 
 def class_names(value: Names | None) -> list[str] | None:
     """Typed names, spelt as a source's labels are."""
     typed = names(value)
     return typed and [label for name in typed if (label := as_label(name))]
-
-
-def joined(parts: Sequence[Source]) -> Source:
-    """Sources of one kind as one. Each id gains its part's number, so that all stay distinct."""
-    if len(parts) == 1:
-        return parts[0]
-    items = [replace(i, id=f"{n}/{i.id}") for n, part in enumerate(parts) for i in part.items]
-    embedded = [part.embedded for part in parts if part.embedded]
-    return replace(
-        parts[0],
-        items=items,
-        skipped=[pair for part in parts for pair in part.skipped],
-        embedded=concatenated(embedded) if embedded else None,
-        scratch=tuple(folder for part in parts for folder in part.scratch),
-    )
 
 
 def _of_files(

@@ -9,8 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from lightning import Trainer
-from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import (
+    BasePredictionWriter,
+    EarlyStopping,
+    LambdaCallback,
+    ModelCheckpoint,
+)
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.loggers import CSVLogger
 from PIL import Image
@@ -81,6 +87,92 @@ def test_the_users_own_loaders(task, trainer):
     assert scores["relevance"].equal(relevance)
     with pytest.raises(InputError, match="inputs, labels"):
         trainer.test(module, DataLoader(task[2][0], 7))
+
+
+def fitted(task, trainer):
+    module = RelevanceModule(relevant=RELEVANT)
+    trainer.fit(module, DataLoader(list(zip(*task[1], strict=True)), 7))
+    return module
+
+
+def column(batches, name):
+    return [value for scores in batches for value in scores[name]]
+
+
+class Writer(BasePredictionWriter):
+    def __init__(self, interval):
+        super().__init__(interval)
+        self.written = []
+
+    def write_on_batch_end(self, trainer, module, scores, *_):
+        self.written += scores["relevance"].tolist()
+
+    def write_on_epoch_end(self, trainer, module, batches, *_):
+        self.written += torch.stack(column(batches, "relevance")).tolist()
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_predict_gives_the_same_scores_at_any_batch_size(task, trainer, size):
+    (points, _), relevance = task[2:4]
+    module, parts = fitted(task, trainer()), points.split(size)
+    for loader in (DataLoader(points, size), iter(parts)):  # the second has no length
+        batches = trainer().predict(module, loader)
+        assert [len(scores["id"]) for scores in batches] == [*map(len, parts)]
+        assert column(batches, "relevance") == list(relevance)
+        assert column(batches, "id") == [str(row) for row in range(len(points))]
+
+
+@pytest.mark.parametrize("interval", ["batch", "epoch"])
+def test_a_prediction_writer_gets_the_same_scores_at_any_batch_size(task, trainer, interval):
+    module, points = fitted(task, trainer()), task[2][0]
+    expected = module.detector.triage(points, independent=interval == "batch").relevance
+    for size in (33, 100):
+        writing = trainer(callbacks=[writer := Writer(interval)])
+        writing.predict(module, DataLoader(points, size), return_predictions=False)
+        assert writer.written == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+def test_batches_of_pictures_or_paths_are_one_list(survey, encoder, trainer):
+    module, files = RelevanceModule(encoder), sorted(map(str, survey.glob("today/*/*.*g")))[:12]
+    trainer().fit(module, RelevanceDataModule(survey / "examples", relevant="red"))
+    pictures = np.stack([np.asarray(Image.open(file).convert("RGB")) for file in files])
+    for given in (files, pictures):
+        whole = module.pipeline.triage(given)
+        batches = trainer().predict(module, DataLoader(given, 5))
+        assert [len(scores["id"]) for scores in batches] == [5, 5, 2]
+        assert module.run.pictures.equals(whole.pictures)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_epochs": 2},
+        {"val_check_interval": 1},
+        {"gradient_clip_val": 1.0, "accumulate_grad_batches": 3},
+        {"precision": "bf16-mixed"},
+    ],
+    ids=str,
+)
+def test_there_is_no_parameter_and_no_option_changes_the_fit(task, trainer, options):
+    train, test = (DataLoader(list(zip(*part, strict=True)), 7) for part in task[1:3])
+    module, trainer = RelevanceModule(relevant=RELEVANT), trainer(**options)
+    trainer.fit(module, train, test)
+    assert not list(module.parameters())
+    loaded = RelevancePipeline.load(trainer.checkpoint_callback.best_model_path)
+    assert loaded.detector.known.equal(task[1][0])
+    assert trainer.callback_metrics["val/auroc"] == pytest.approx(task[4]["auroc"])
+
+
+def test_a_checkpoint_of_version_0_2_opens_and_resumes(task, trainer, tmp_path):
+    fitted(task, first := trainer())
+    data = RelevanceDataModule(task[0], KNOWN, RELEVANT)
+    old = torch.load(first.checkpoint_callback.best_model_path)
+    old["state_dict"]["placeholder"] = placeholder = torch.zeros(())
+    old["optimizer_states"] = [torch.optim.SGD([placeholder], lr=0.0).state_dict()]
+    torch.save(old, path := tmp_path / "old.ckpt")
+    assert RelevanceModule.load_from_checkpoint(path)(task[2][0]).equal(task[3])
+    trainer().fit(module := RelevanceModule(), data, ckpt_path=path)
+    assert module(task[2][0]).equal(task[3])
 
 
 def test_a_mistake_in_the_source_leaves_torchs_loader_as_it_was(trainer, tmp_path):
