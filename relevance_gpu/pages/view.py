@@ -67,7 +67,11 @@ class Viewer:
         """What a thumbnail stands for in this run: an event, an object or an image."""
         if self.run.event_size.max() > 1:
             return "event"
-        return "object" if self.run.rows["left"].null_count < len(self.run.rows) else "image"
+        return "object" if self.has_boxes else "image"
+
+    @property
+    def has_boxes(self) -> bool:
+        return self.run.rows["left"].null_count < len(self.run.rows)
 
     @cached_property
     def stops(self) -> list[float]:
@@ -83,6 +87,7 @@ class Viewer:
             "threshold": float(str(np.float32(results.threshold))),  # as results.csv spells it
             "counts": results.counts,
             "unit": self.unit,
+            "hasBoxes": self.has_boxes,
             "totals": dict(zip(BUCKETS, totals.tolist(), strict=True)),
             "alerts": int(results.alert.sum()),
             "confirmedKnown": int((results.alert & ~results.unknown).sum()),

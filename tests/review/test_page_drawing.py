@@ -1,6 +1,7 @@
 """Drawing boxes in a browser, with a real pipeline behind it."""
 
 import json
+import re
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 
 from relevance_gpu import RelevanceDetector, RelevancePipeline
 
-from .browsing import corners, drag, export, on_stage, press, selected, table
+from .browsing import corners, drag, export, on_stage, press, selected, settle, table
 
 SIZE = (320, 240)
 FOUND, MISSED = (20, 20, 100, 100), (180, 120, 280, 200)
@@ -76,6 +77,20 @@ def test_a_drawn_box_is_an_object_from_then_on_until_it_is_undone(
     press(page, "Space", "u")
     expect(page.locator(".tile")).to_have_count(0)
     assert table(site.run / "objects.csv") == before
+
+
+def test_after_a_drawn_box_a_groups_button_answers_as_many_as_it_says(site, pipeline, page, review):
+    pipeline.triage(site.run.parent.parent / "day.csv", threshold=0.0).save(site.run)
+    review()
+    press(page, "Space")
+    draw(page, MISSED)
+    expect(page.locator(".boxes .box")).to_have_count(2)
+    press(page, "Escape")
+    button = page.get_by_role("button", name=re.compile("^Yes to [1-9]")).first
+    count = int(button.inner_text().split()[2].removesuffix("⇧Y"))
+    button.click()
+    settle(page)
+    assert len(confirmed(table(site.run / "objects.csv"))) == 1 + count
 
 
 def test_a_box_on_an_object_that_was_found_answers_it(site, pipeline, page, review):

@@ -9,10 +9,24 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
+from relevance_gpu.data.records import Item
 from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.pages.search import Found, write_search
 from relevance_gpu.review.server import create_app
 
-from .browsing import click, corners, counts, export, press, selected, settle, slide, table
+from .browsing import (
+    click,
+    corners,
+    counts,
+    export,
+    name_as,
+    press,
+    selected,
+    settle,
+    shown,
+    slide,
+    table,
+)
 
 PAIRS = [(0, "a"), (100, "a"), (101, "b"), (250, "b")]
 """Rows of the day, and a picture for each."""
@@ -109,6 +123,58 @@ def test_an_object_that_is_named_again_leaves_its_old_class(site, begin):
     assert site.saved_answers() == {100: 0}
 
 
+def test_a_name_is_corrected_by_naming_again(page, review):
+    review()
+    name_as(page, "tnak")
+    press(page, "7")
+    named = shown(page)
+    name_as(page, "tank")
+    press(page, "r")
+    expect(page.locator(".group h2")).to_have_text([re.compile("^Named tank")])
+    assert sorted(shown(page)) == sorted(named)
+    press(page, "8")
+    expect(page.locator("#panels")).to_contain_text("tank")
+    expect(page.locator("#panels")).not_to_contain_text("tnak")
+
+
+def test_an_event_of_a_video_that_is_named_is_known_from_then_on(site, page, review):
+    frames = [Item(f"clip.mp4#t={i}", seconds=float(i)) for i in range(300)]
+    video = replace(site.batch, items=frames), torch.arange(300) // 10
+    site.triage(*video)
+    session = review()
+    event = int(selected(page).partition("=")[2]) // 10
+    press(page, "Space")
+    name_as(page, "tank")
+    press(page, "Escape", "r")
+    own = {item.id for item in frames[10 * event : 10 * event + 10]}
+    assert not own & set(shown(page))
+    session.close()
+    site.triage(*video)
+    assert {row["bucket"] for row in site.results() if row["id"] in own} == {"ID_R"}
+
+
+def test_a_no_in_the_whole_frame_reaches_the_pictures_row(site, footage, page, review):
+    review()
+    picture = selected(page)
+    press(page, "Space")
+    expect(page.locator(".boxes .box")).to_have_count(2)
+    press(page, "o")
+    press(page, "n")
+    assert [row["answered_no"] for row in site.results() if row["id"] == picture] == ["1"]
+
+
+@pytest.mark.parametrize("which", ["review", "report"])
+def test_every_count_of_alerts_is_the_same_and_says_what_it_counts(
+    site, footage, page, request, which
+):
+    request.getfixturevalue(which)()
+    count = sum(row["alert"] == "true" for row in table(site.run / "objects.csv"))
+    expect(page.locator("#tab-OOD_R")).to_contain_text(f"{count} events")
+    expect(page.locator("#intro")).to_contain_text(f"{count} events")
+    expect(page.locator("#threshold-alerts")).to_have_text(f"{count} alerts")
+    expect(page.locator("#subtitle")).to_contain_text("150 images · an event is")
+
+
 def test_a_no_on_one_of_a_pictures_objects_shows_in_its_row(site, begin):
     boxes = [replace(site.batch.items[row], id=id_, box=(row, 0, row + 1, 9)) for row, id_ in PAIRS]
     batch = replace(site.batch.take([row for row, _ in PAIRS]), items=boxes)
@@ -167,3 +233,26 @@ def test_a_step_of_the_slider_is_one_alert_where_the_scores_crowd(site, page, re
         seen.append(counts(page)["OOD_R"])
     assert set(seen) - {0} == {1, 2, 3, 4, 5, 6}
     expect(page.locator("#threshold-alerts")).to_have_text("6 alerts")
+
+
+@pytest.mark.parametrize("which", ["review", "report"])
+def test_only_the_keys_that_do_something_in_this_run_are_listed(page, request, which):
+    request.getfixturevalue(which)()
+    press(page, "?")
+    keys = set(page.locator("#dialog dt").all_inner_texts())
+    assert {"J K", "B"} <= keys and not keys & {"Z", "O", "H", ", . P", "/", "[ ]"}
+
+
+def test_footage_adds_the_keys_for_boxes_and_frames(footage, page, review):
+    review()
+    press(page, "?")
+    assert {"Z", "O", "H", ", . P"} <= set(page.locator("#dialog dt").all_inner_texts())
+
+
+def test_search_says_why_a_picture_is_missing(site, page, tmp_path):
+    gone = replace(site.batch.items[0], path=str(tmp_path / "gone.png"))
+    hits = [Found(str(site.run), 0, 0.9, item) for item in (gone, site.batch.items[1])]
+    write_search(tmp_path / "hits", "a tank", hits, 2)
+    page.goto((tmp_path / "hits" / "search.html").as_uri())
+    expect(page.locator("li").first.locator("p")).to_contain_text("tank/0.png is gone")
+    expect(page.locator("li img")).to_have_js_property("naturalWidth", 48)

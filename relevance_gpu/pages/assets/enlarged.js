@@ -41,20 +41,24 @@ export class Enlarged {
       this.askForBox(null);
     };
     const { stage } = this;
+    const boxed = ({ hasBoxes }) => hasBoxes;
     this.keys = [
-      ["Z", "Zoom in on the object, or out again", { z: () => this.toggleZoom() }],
+      ["Z", "Zoom in on the object, or out again", { z: () => this.toggleZoom() }, boxed],
       [
         "+ −",
         "Zoom, as do the wheel and a pinch; drag to pan",
         { "+": () => stage.zoom(1.5), "=": () => stage.zoom(1.5), "-": () => stage.zoom(1 / 1.5) },
+        (view) => page.hasOriginals || boxed(view),
       ],
       [
         ", . P",
         "Step through the event's frames, or play them",
         { ",": () => this.stepFrame(-1), ".": () => this.stepFrame(1), p: () => this.play(!this.playing) },
+        ({ unit }) => page.hasOriginals && unit === "event",
       ],
-      ["O", "Go to the next object in the frame", { o: () => this.stepObject() }],
-      ["B H", "Brighten the frame; hide the boxes", { b: () => this.toggle("bright"), h: () => this.toggle("bare") }],
+      ["O", "Go to the next object in the frame", { o: () => this.stepObject() }, boxed],
+      ["B", "Brighten the picture", { b: () => this.toggle("bright") }],
+      ["H", "Hide the boxes", { h: () => this.toggle("bare") }, boxed],
     ];
   }
 

@@ -30,7 +30,7 @@ export class Page {
   grid = new Grid(this);
   enlarged = new Enlarged(this);
   map = new LikenessMap(this);
-  /** Rows of [keys, what they do, { key: action }], for both the keyboard and the help. */
+  /** Rows of [keys, what they do, { key: action }, whether a view has use for them], for the keyboard and the help. */
   keys = [
     [
       "← → ↑ ↓",
@@ -69,7 +69,7 @@ export class Page {
       (target.matches("button, audio") && [" ", "Enter"].includes(key));
     const covered = byId("dialog").open || (this.enlarged.open && key === "Escape");
     if (typing || taken || covered || !this.view || event.ctrlKey || event.metaKey || event.altKey) return;
-    const rows = this.enlarged.open ? [...this.enlarged.keys, ...this.keys] : this.keys;
+    const rows = this.working(this.enlarged.open ? [...this.enlarged.keys, ...this.keys] : this.keys);
     const list = this.lists().find((each) => each[2] === key);
     const action = list ? () => this.go({ tab: list[0] }) : rows.map((row) => row[2][key.toLowerCase()]).find(Boolean);
     if (!action) return;
@@ -77,8 +77,13 @@ export class Page {
     action(event);
   }
 
+  working(keys) {
+    return keys.filter(([, , , applies]) => !applies || applies(this.view));
+  }
+
   help() {
-    openDialog("Keys", definitions(this.keys), h("h2", {}, "In the whole frame"), definitions(this.enlarged.keys));
+    const [keys, inFrame] = [this.keys, this.enlarged.keys].map((rows) => definitions(this.working(rows)));
+    openDialog("Keys", keys, h("h2", {}, "In the whole frame"), inFrame);
   }
 
   // The address

@@ -15,8 +15,6 @@ class Report extends Page {
 
   constructor() {
     super();
-    // The file holds no event's other frames to step through.
-    this.enlarged.keys = this.enlarged.keys.filter(([, , actions]) => !actions.p);
     byId("threshold").oninput = ({ target }) => this.setThreshold(this.data.stops[target.value]);
     this.arrive();
   }

@@ -74,15 +74,16 @@ export class Answers {
   /** Ask for a class for `image`, or for its whole `group` if one is given. */
   name(image, group) {
     if (!image || image.of) return;
-    const tiles = group?.tiles.filter(({ image, moved }) => !image.of && !moved && !image.named) ?? [];
-    const count = tiles.length + (group?.data.unseen ?? 0);
     const { classes, unit, tab } = this.page.view;
+    const renames = tab === "answered";
+    const tiles = group?.tiles.filter(({ image, moved }) => !image.of && !moved && (renames || !image.named)) ?? [];
+    const count = tiles.length + (group?.data.unseen ?? 0);
     const bucket = group && BUCKETS.includes(tab) ? BUCKETS.indexOf(tab) : image.bucket;
     askName(
       classes,
       group?.likely ?? [],
       isRelevant(bucket),
-      count > 1 && `All ${plural(count, unit)} in this group`,
+      count > 1 && `All ${plural(count, unit)} ${renames ? "shown in" : "in"} this group`,
       (body, all) => {
         const one = ["name", { ...body, rows: [image.row] }];
         const named = all ? tiles.filter((tile) => tile.image.answer !== Number(!body.relevant)) : this.tilesOf(image);
@@ -139,14 +140,16 @@ export class Answers {
   groupButtons(group) {
     const { page } = this;
     const { data, tiles } = group;
-    if (page.view.tab === "answered" || tiles[0].image.of) return null;
+    if (tiles[0].image.of) return null;
+    const chosen = () => (this.grid.selected?.group === group ? this.grid.selected : group.tiles[0]);
+    const name = button("", "Name", "C", () => this.name(chosen().image, group));
+    if (page.view.tab === "answered") return name;
     const open = tiles.filter(({ open }) => open).length + data.unseen;
     const answer = (style, word, key, relevant) =>
       button(style, `${word} to ${number(open)}`, key, () => this.answerGroup(group, relevant), {
         title: `All in this group that have no answer are ${relevant ? "relevant" : "irrelevant"}`,
         disabled: !open,
       });
-    const chosen = () => (this.grid.selected?.group === group ? this.grid.selected : group.tiles[0]);
     return [
       "key" in data &&
         page.view.key === null &&
@@ -154,7 +157,7 @@ export class Answers {
         button("", "Show all", "↵", () => page.open(group)),
       answer(".yes", "Yes", "⇧Y", true),
       answer(".no", "No", "⇧N", false),
-      button("", "Name", "C", () => this.name(chosen().image, group)),
+      name,
     ];
   }
 

@@ -18,6 +18,7 @@ class Review extends Page {
   queue = new Queue((isLatest) => this.refresh(isLatest));
   answers = new Answers(this);
   filters = true;
+  hasOriginals = true;
   /** Whether the next view is of what is on show already, which must then stay where it is. */
   holding = false;
   /** Whether the last input was a key. The page scrolls after the selection only then. */
@@ -45,7 +46,7 @@ class Review extends Page {
       ],
       ["U", "Undo", { u: once(() => this.undo()) }],
       ["M", "More like this object", { m: () => this.findLike(answers.current) }],
-      ["/", "Search by words", { "/": () => words.select() }],
+      ["/", "Search by words", { "/": () => words.select() }, ({ readsText }) => readsText],
       ["R", "Sort the page again, with any pictures that have arrived", { r: () => this.sort() }],
       [
         "Enter Esc",
@@ -55,7 +56,7 @@ class Review extends Page {
           escape: () => "key" in this.query && this.go({ tab: this.view.tab }),
         },
       ],
-      ["[ ]", "Previous or next page", { "[": () => this.turn(-1), "]": () => this.turn(1) }],
+      ["[ ]", "Previous or next page", { "[": () => this.turn(-1), "]": () => this.turn(1) }, ({ pages }) => pages > 1],
     );
     this.enlarged.keys.push([
       "D",
@@ -173,7 +174,6 @@ class Review extends Page {
     byId("arrivals").hidden = !view.behind;
     drawFilters(this);
     byId("words").hidden = !view.readsText;
-    this.keys = this.keys.filter(([key]) => key !== "/" || view.readsText);
     byId("words").value = this.query.words ?? "";
     byId("undo").title = view.undo ? `Undo ${view.undo.words}` : "There is nothing to undo";
     byId("undo-words").textContent = view.undo ? byId("undo").title : "Undo";
