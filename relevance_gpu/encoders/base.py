@@ -1,7 +1,7 @@
 """What every encoder offers, whichever library its network comes from."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -48,13 +48,17 @@ class Encoder(nn.Module):
     def settings(self) -> dict[str, Any]:
         """All that decides the embeddings, as JSON. `weights` is a checksum."""
         tensors = [*self.network.state_dict().values(), *self.buffers(recurse=False)]
-        digests = sorted(  # sorted and unnamed, since libraries rename and reorder their layers
-            hashlib.sha256(tensor.float().cpu().contiguous().numpy().data).digest()
-            for tensor in tensors
-            if tensor.is_floating_point()
-        )
-        weights = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
-        return {"name": self.name, "size": self.size, "weights": weights}
+        return {"name": self.name, "size": self.size, "weights": checksum(tensors)}
+
+
+def checksum(tensors: Iterable[Tensor]) -> str:
+    """Of some weights, sorted and unnamed, since libraries rename and reorder their layers."""
+    digests = sorted(
+        hashlib.sha256(tensor.float().cpu().contiguous().numpy().data).digest()
+        for tensor in tensors
+        if tensor.is_floating_point()
+    )
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:16]
 
 
 class ImageEncoder(Encoder):

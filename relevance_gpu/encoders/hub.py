@@ -10,6 +10,9 @@ from pathlib import Path
 from threading import RLock
 from typing import TypeVar
 
+from safetensors.torch import load_file
+from torch import Tensor
+
 Loaded = TypeVar("Loaded")
 
 _TIMEOUT_SECONDS = 10
@@ -26,6 +29,11 @@ def local_folder(repository: str, *files: str) -> Path:
 
     paths = cache_first(repository, lambda: [hf_hub_download(repository, file) for file in files])
     return Path(paths[0]).parents[files[0].count("/")]
+
+
+def load_checkpoint(repository: str, file: str) -> dict[str, Tensor]:
+    """The tensors of a safetensors `file`. Each is read from the disk only when it is used."""
+    return load_file(local_folder(repository, file) / file)
 
 
 def cache_first(repository: str | None, load: Callable[[], Loaded]) -> Loaded:

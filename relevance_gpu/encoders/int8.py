@@ -15,9 +15,15 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from relevance_gpu.encoders.transformer import Dense, attend, dense
 from relevance_gpu.ops.kernels.attention_numba import attention, can_attend
-from relevance_gpu.ops.kernels.gelu_numba import gelu
-from relevance_gpu.ops.kernels.linear_numba import Rounded, can_round, linear, round_weights
+from relevance_gpu.ops.kernels.linear_numba import (
+    Rounded,
+    can_round,
+    linear,
+    round_weights,
+    rounding_error,
+)
 
 _LARGE = 224  # pixels a side; a larger picture has tokens enough to go alone
 
@@ -58,32 +64,43 @@ class _InIntegers(TorchFunctionMode):
         return _REPLACED.get(function, function)(*args, **kwargs or {})
 
 
-def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not can_round(weight):
-        return functional.linear(input, weight, bias)
-    part = weight.storage_offset(), weight.shape, weight.stride()
+def _rounded_once(weight: Tensor, remainder: bool = False) -> Rounded:
+    part = weight.storage_offset(), weight.shape, weight.stride(), remainder
     with _rounding:
         parts = _rounded.setdefault(weight.untyped_storage(), {})
         if part not in parts:
-            parts[part] = round_weights(weight)
-    return linear(input, parts[part], bias)
+            parts[part] = round_weights(rounding_error(weight) if remainder else weight)
+        return parts[part]
+
+
+def _dense(inputs: Tensor, layer: Dense, residual: Tensor | None) -> Tensor:
+    if not can_round(layer.weight):
+        return dense(inputs, layer, residual)
+    if step := layer.pixel_step:  # a second product adds what the first rounds off the weights
+        remainder = _rounded_once(layer.weight, remainder=True)
+        residual = linear(inputs, remainder, None, residual=residual, finest=step)
+    norm = (layer.norm.weight, layer.norm.bias, layer.norm.epsilon) if layer.norm else None
+    weights = _rounded_once(layer.weight)
+    return linear(inputs, weights, layer.bias, norm, layer.activation, residual, step)
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not can_round(weight):
+        return functional.linear(input, weight, bias)
+    return linear(input, _rounded_once(weight), bias)
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **keywords: Any) -> Tensor:
     options = [*args, *(option for name, option in keywords.items() if name != "scale")]
     if any(isinstance(o, Tensor) or o for o in options) or not can_attend(query, key, value):
         return functional.scaled_dot_product_attention(query, key, value, *args, **keywords)
-    return attention(query, key, value, keywords.get("scale"))
-
-
-def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    if approximate != "none" or not input.is_contiguous() or input.numel() % 16:
-        return functional.gelu(input, approximate=approximate)
-    return gelu(input)
+    parts = torch.stack([part.transpose(1, 2) for part in (query, key, value)], 2)
+    return attention(parts, keywords.get("scale")).transpose(1, 2)
 
 
 _REPLACED: dict[Any, Callable[..., Tensor]] = {
+    dense: _dense,
+    attend: attention,
     functional.linear: _linear,
-    functional.gelu: _gelu,
     functional.scaled_dot_product_attention: _attention,
 }

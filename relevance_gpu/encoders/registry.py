@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from relevance_gpu.encoders import own
+from relevance_gpu.encoders import clip, dinov2, own
 from relevance_gpu.encoders.base import Encoder
 from relevance_gpu.encoders.hub import cache_first
 from relevance_gpu.encoders.libraries import OpenClipEncoder, TimmEncoder, TransformersEncoder
@@ -20,7 +20,7 @@ NAMER = "clip"
 """It names what the default encoder sees."""
 SOUND = LogMelEncoder.name
 
-_SHORT_NAMES = {"clip": "ViT-B-32:openai", "dinov2-small": "facebook/dinov2-small"}
+_SHORT_NAMES = {"clip": "ViT-B-32:openai", "dinov2-small": dinov2.REPOSITORY}
 _DINOV2_SIZE = 168  # as accurate as 224 px; at 112 px it loses a third of its accuracy
 
 
@@ -45,14 +45,13 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
             "Give that again as encoder=, with its image_size."
         )
     name = canonical(name)
-    if size is None and name == "dinov2-small":
-        size = _DINOV2_SIZE
     if size is not None and size < _DINOV2_SIZE and "dinov2" in Path(name).name.lower():
         raise InputError(f"DINOv2 needs at least {_DINOV2_SIZE} px. Raise --model.image_size.")
     try:
         with torch.random.fork_rng([]):  # layers draw random numbers before their weights load
             encoder = _build(name, size).eval().requires_grad_(False)
-        encoder.dimension = _dimension(encoder)
+        if not hasattr(encoder, "dimension"):
+            encoder.dimension = _dimension(encoder)
         encoder.rounds_well |= name in _SHORT_NAMES
     except Exception as error:  # each library and each kind of network fault has its own types
         cause = textwrap.shorten(str(error).split(". ")[0], 200, placeholder=" …").rstrip(".")
@@ -84,9 +83,11 @@ def _described(settings: Mapping[str, Any]) -> str:
 def _build(name: str, size: int | None) -> Encoder:
     if name == SOUND:
         return Encoder(name, LogMelEncoder())
-    model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
     if name == "dinov2-small":
-        return cache_first(model, lambda: TransformersEncoder(name, model, size))
+        return dinov2.Dinov2Encoder(name, size or _DINOV2_SIZE)
+    if name == "clip" and size in (None, clip.SIZE):  # at another size, its weights change
+        return clip.ClipEncoder(name)
+    model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
     if Path(model).is_dir():
         return _from_repository(name, model, size)
     if "/" in model:

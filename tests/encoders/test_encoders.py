@@ -15,7 +15,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from timm.models._hub import save_for_hf
 
-from relevance_gpu.encoders import load_encoder, registry
+from relevance_gpu.encoders import dinov2, load_encoder, registry
 from relevance_gpu.errors import InputError
 
 TINY_CLIP = {
@@ -54,7 +54,7 @@ def test_clip_images_and_prompts_equal_open_clips_own(clip_folder):
     assert (encoder.size, encoder.dimension) == (32, 24)
 
 
-def test_the_default_asks_for_openais_weights_and_activation(clip_folder, monkeypatch):
+def test_clip_at_another_size_asks_for_openais_weights_and_activation(clip_folder, monkeypatch):
     calls, create = [], open_clip.create_model_from_pretrained
 
     def from_folder(model, tag, **options):
@@ -63,7 +63,7 @@ def test_the_default_asks_for_openais_weights_and_activation(clip_folder, monkey
 
     monkeypatch.setattr(open_clip, "create_model_from_pretrained", from_folder)
     monkeypatch.setattr(registry, "cache_first", lambda repository, load: load())
-    default, other = load_encoder("clip"), load_encoder("ViT-B-32:laion2b_s34b_b79k")
+    default, other = load_encoder("clip", 32), load_encoder("ViT-B-32:laion2b_s34b_b79k")
     assert default.name == "clip" and default.rounds_well and not other.rounds_well
     assert calls == [("ViT-B-32", "openai", True), ("ViT-B-32", "laion2b_s34b_b79k", False)]
 
@@ -99,6 +99,7 @@ def test_an_unknown_name_lists_the_alternatives(name, message):
 
 @pytest.mark.parametrize("name", ["clip", "dinov2-small", "resnet18", "someone/model"])
 def test_an_unreachable_hub_is_reported_without_retries(name, tmp_path, monkeypatch, caplog):
+    dinov2._trained.cache_clear()
     with socket.socket() as deaf:  # bound but not listening, so it refuses
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/{{repo_id}}/{{revision}}/{{filename}}"
@@ -166,7 +167,8 @@ def test_dinov2_is_the_class_token_at_168_pixels():
     encoder = load_encoder("facebook/dinov2-small")
     processor = transformers.AutoImageProcessor.from_pretrained("facebook/dinov2-small")
     inputs = processor(pictures(168), do_resize=False, do_center_crop=False, return_tensors="pt")
-    expected = encoder.network(**inputs).last_hidden_state[:, 0]
+    peer = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    expected = peer(**inputs).last_hidden_state[:, 0]
     torch.testing.assert_close(encoder(pixels(168)), expected, atol=1e-3, rtol=1e-3)
     assert (encoder.name, encoder.size, encoder.dimension) == ("dinov2-small", 168, 384)
 

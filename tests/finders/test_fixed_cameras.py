@@ -247,7 +247,6 @@ def test_with_no_finder_auto_warns_and_a_named_way_is_refused(
 ):
     monkeypatch.setattr(patches, "load_network", LOAD_NETWORK)
     monkeypatch.setattr(patches, "REPOSITORY", "no such/model")
-    monkeypatch.setattr(patches, "_weights", patches._weights.__wrapped__)
     with caplog.at_level(logging.WARNING):
         assert pipeline.triage(card[0] / "card").objects.num_rows == 26
     assert "are taken whole" in caplog.text

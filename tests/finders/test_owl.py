@@ -17,16 +17,20 @@ def pipeline(encoder, trained, monkeypatch):
     return RelevancePipeline(encoder, gpus=0)
 
 
-def test_boxes_and_odds_agree_with_transformers(trained, scene):
-    from transformers import OwlViTProcessor
+@pytest.mark.parametrize("side", [768, 320])
+def test_boxes_and_odds_agree_with_transformers(trained, scene, side):
+    from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
-    picture, words = scene(0, (768, 768)).frame(BUS), ["bus", "wild animal", "boat"]
-    inputs = OwlViTProcessor.from_pretrained(owl.REPOSITORY)(
-        text=[[f"a photo of a {word}" for word in words]], images=picture, return_tensors="pt"
-    )
-    network = trained([words[:1], words[1:]])
+    picture = scene(0, (side, side)).frame(BUS)
+    words = ["bus", "wild animal", "Rüppell's  fox-2 狐", "boat " * 20]
+    processor = OwlViTProcessor.from_pretrained(owl.REPOSITORY)
+    phrases = [f"a photo of a {word}" for word in words]
+    inputs = processor.tokenizer(phrases, padding=True, truncation=True, return_tensors="pt")
+    inputs.update(processor.image_processor(picture, do_resize=False, return_tensors="pt"))
+    peer = OwlViTForObjectDetection.from_pretrained(owl.REPOSITORY)
+    network = trained([words[:1], words[1:]], side)
     with torch.inference_mode():
-        theirs = owl.load_detector()[0](**inputs)
+        theirs = peer(**inputs, interpolate_pos_encoding=side != 768)
         boxes, odds = network.split(network(torch.from_numpy(np.array(picture))[None])[0])
     (centres, sides), logits = theirs.pred_boxes[0].chunk(2, 1), theirs.logits[0]
     close = {"atol": 2e-3, "rtol": 0}

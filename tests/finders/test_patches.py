@@ -3,6 +3,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
+from relevance_gpu.encoders.dinov2 import Dinov2
 from relevance_gpu.finders.networks.patches import PatchNetwork
 
 
@@ -15,7 +16,7 @@ def test_the_network_agrees_with_transformers(scene, tmp_path):
     peer = transformers.Dinov2Model(config).eval()
     peer.save_pretrained(tmp_path)
     with torch.inference_mode():
-        ours = PatchNetwork(load_file(tmp_path / "model.safetensors"))(pixels)
+        ours = PatchNetwork(Dinov2(load_file(tmp_path / "model.safetensors")))(pixels)
         inputs = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
         theirs = peer(inputs, output_attentions=True, output_hidden_states=True)
         middle = peer.layernorm(theirs.hidden_states[8])[:, 1:]

@@ -54,9 +54,9 @@ def can_attend(query: Tensor, key: Tensor, value: Tensor) -> bool:
     return alike and query.shape[3] % 32 == 0 and query.shape[2] <= _MOST_TOKENS
 
 
-def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = None) -> Tensor:
-    """`torch.nn.functional.scaled_dot_product_attention` with no mask, for float32."""
-    batch, heads, tokens, depth = query.shape
+def attention(parts: Tensor, scale: float | None = None) -> Tensor:
+    """Attention [B, T, heads, D], from float32 queries, keys and values [B, T, 3, heads, D]."""
+    batch, tokens, _, heads, depth = parts.shape
     key_panels, value_panels = -(-tokens // TILE_COLUMNS), -(-depth // TILE_COLUMNS)
     pairs = -(-tokens // _PAIR) * LANES
     scratch = _Scratch(
@@ -68,50 +68,54 @@ def attention(query: Tensor, key: Tensor, value: Tensor, scale: float | None = N
         aligned(TILE_ROWS, value_panels * TILE_COLUMNS),
     )
     scratch.values.fill(0)
-    # The projections lay their outputs out by token, so this seldom copies.
-    q, k, v = (part.transpose(1, 2).contiguous().numpy() for part in (query, key, value))
-    outputs = query.new_empty(batch, tokens, heads, depth)
+    outputs = parts.new_empty(batch, tokens, heads, depth)
     rate = (depth**-0.5 if scale is None else scale) / math.log(2)
-    _attend(q, k, v, rate, scratch, outputs.numpy())
-    return outputs.transpose(1, 2)
+    _attend(parts.contiguous().numpy(), rate, scratch, outputs.numpy())
+    return outputs
 
 
 @entry
-def _attend(
-    query: Floats, key: Floats, value: Floats, rate: float, space: _Scratch, outputs: Floats
-) -> None:
-    """The arrays are [B, T, heads, D]. `rate` turns a product into a power of 2."""
-    batch, tokens, heads, depth = query.shape
-    stride, levels = heads * depth, int(math.sqrt(2**31 / depth)) - 1
+def _attend(parts: Floats, rate: float, space: _Scratch, outputs: Floats) -> None:
+    """`rate` turns a product into a power of 2."""
+    batch, tokens, _, heads, depth = parts.shape
+    width, levels = heads * depth, int(math.sqrt(2**31 / depth)) - 1
     for picture in range(batch):
         for head in range(heads):
-            first = picture * tokens * stride + head * depth
-            query_step, key_step = _largest(query, first) / levels, _largest(key, first) / levels
-            value_step = _largest(value, first) / _FULL
-            _round_keys(key, first, key_step, space)
-            _round_values(value, first, value_step, space.values)
+            query = 3 * picture * tokens * width + head * depth
+            key, value = query + width, query + 2 * width
+            query_step, key_step = _largest(parts, query) / levels, _largest(parts, key) / levels
+            value_step = _largest(parts, value) / _FULL
+            _round_keys(parts, key, key_step, space)
+            _round_values(parts, value, value_step, space.values)
             for top in range(0, tokens, TILE_ROWS):
-                rows, start = min(TILE_ROWS, tokens - top), first + top * stride
+                rows = min(TILE_ROWS, tokens - top)
                 for i in range(rows):
-                    _round_token(query, start + i * stride, query_step, space.queries, i)
+                    _round_token(parts, query + 3 * (top + i) * width, query_step, space.queries, i)
                 _multiply(space.queries, space.keys, space.scores)
                 for i in range(rows):
                     _softmax(space, i, tokens, rate * query_step * key_step)
                 _multiply(space.weights, space.values, space.mixed)
                 for i in range(rows):
+                    start = (picture * tokens + top + i) * width + head * depth
                     for k in range(0, depth, LANES):
                         total = load(space.mixed, i * space.mixed.shape[1] + k)
-                        store(outputs, start + i * stride + k, total * splat(value_step / _FULL))
+                        store(outputs, start + k, total * splat(value_step / _FULL))
 
 
 @inner
-def _largest(array: Floats, first: int) -> float:
+def _head(parts: Floats) -> tuple[int, int, int]:
+    """A head's number of tokens, the numbers in each, and the distance from one to the next."""
+    _, tokens, _, heads, depth = parts.shape
+    return tokens, depth, 3 * heads * depth
+
+
+@inner
+def _largest(parts: Floats, first: int) -> float:
     """The largest magnitude in the head that starts at `first`."""
-    _, tokens, heads, depth = array.shape
-    tops = splat(1e-20)
-    for start in range(first, first + tokens * heads * depth, heads * depth):
+    (tokens, depth, stride), tops = _head(parts), splat(1e-20)
+    for start in range(first, first + tokens * stride, stride):
         for k in range(start, start + depth, _PAIR):
-            a, b = load(array, k), load(array, k + LANES)
+            a, b = load(parts, k), load(parts, k + LANES)
             tops = maximum(tops, maximum(maximum(a, b), maximum(splat(0.0) - a, splat(0.0) - b)))
     return lane_max(tops)
 
@@ -126,18 +130,17 @@ def _round_token(array: Floats, start: int, step: float, words: Floats, row: int
 
 @inner
 def _round_keys(key: Floats, first: int, step: float, space: _Scratch) -> None:
-    _, tokens, heads, depth = key.shape
+    tokens, depth, stride = _head(key)
     keys, passing = space.keys, space.queries
     for j in range(tokens):
-        _round_token(key, first + j * heads * depth, step, passing, 0)
+        _round_token(key, first + j * stride, step, passing, 0)
         for k in range(depth // 2):
             keys[j // TILE_COLUMNS, k, j % TILE_COLUMNS] = passing[0, k]
 
 
 @inner
 def _round_values(value: Floats, first: int, step: float, panels: Floats) -> None:
-    _, tokens, heads, depth = value.shape
-    stride, rate = heads * depth, splat(1 / step)
+    (tokens, depth, stride), rate = _head(value), splat(1 / step)
     for pair in range(panels.shape[1]):
         j = pair + pair // LANES * LANES
         for k in range(0, depth if j < tokens else 0, LANES):

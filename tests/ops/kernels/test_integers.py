@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
@@ -11,8 +12,9 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from relevance_gpu.ops.kernels.attention_numba import attention, can_attend
-from relevance_gpu.ops.kernels.gelu_numba import gelu
 from relevance_gpu.ops.kernels.linear_numba import can_round, linear, round_weights
+
+ACTIVATIONS = {"gelu": functional.gelu, "quick_gelu": lambda x: x * (1.702 * x).sigmoid()}
 
 
 def check(rows, depth, width, seed=0):
@@ -54,6 +56,11 @@ def test_other_values_are_within_a_level_and_rows_are_apart():
     assert torch.equal(linear(inputs[1:, 2], rounded, None), found[1:, 2])
 
 
+def test_zero_stays_zero():
+    inputs = torch.tensor([-0.17, 4.5] + 14 * [0.0])
+    assert linear(inputs, round_weights(torch.eye(16)), None)[2:].abs().max() < 1e-6
+
+
 def test_awkward_shapes_and_sums_that_could_overflow_are_declined():
     shapes = (16, 32), (10, 32), (16, 30), (16,), (16, 2**17)
     assert [can_round(torch.empty(shape)) for shape in shapes] == [True] + 4 * [False]
@@ -61,10 +68,11 @@ def test_awkward_shapes_and_sums_that_could_overflow_are_declined():
 
 def check_attention(tokens, depth, seed=0, scale=None):
     generator = torch.Generator().manual_seed(seed)
-    parts = torch.randn(2, tokens, 3, 2, depth, generator=generator).permute(2, 0, 3, 1, 4)
-    parts[2, 1] *= 1e6  # each picture has its own scale
-    expected = functional.scaled_dot_product_attention(*parts.double(), scale=scale)
-    error = (attention(*parts, scale) - expected).flatten(1).norm(dim=1)
+    parts = torch.randn(2, tokens, 3, 2, depth, generator=generator)
+    parts[1, :, 2] *= 1e6  # each picture has its own scale
+    apart = parts.permute(2, 0, 3, 1, 4).double()
+    expected = functional.scaled_dot_product_attention(*apart, scale=scale).transpose(1, 2)
+    error = (attention(parts, scale) - expected).flatten(1).norm(dim=1)
     assert (error < 3e-3 * expected.flatten(1).norm(dim=1)).all()
 
 
@@ -75,8 +83,8 @@ def test_attention(tokens, depth, seed, scale):
 
 @pytest.mark.parametrize("level", [0.0, 1.0, -1e4])
 def test_attention_does_not_overflow_when_every_number_is_the_largest(level):
-    same = torch.full((1, 1, 1025, 64), level)
-    torch.testing.assert_close(attention(same, same, same), same, rtol=2e-3, atol=0)
+    same = torch.full((1, 1025, 3, 1, 64), level)
+    torch.testing.assert_close(attention(same), same[:, :, 0], rtol=2e-3, atol=0)
 
 
 def test_attention_declines_other_shapes():
@@ -85,12 +93,31 @@ def test_attention_declines_other_shapes():
     assert not can_attend(narrow, narrow, narrow) and not can_attend(other, usual, usual)
 
 
-def test_gelu():
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations(name):
     x = torch.cat([torch.linspace(-12, 12, 4092), torch.tensor([-1e20, -1e3, 1e3, 1e20])])
-    torch.testing.assert_close(gelu(x).double(), functional.gelu(x.double()), rtol=0, atol=3e-5)
+    found = linear(torch.zeros(1, 16), round_weights(torch.zeros(4096, 16)), x, activation=name)
+    torch.testing.assert_close(found[0].double(), ACTIVATIONS[name](x.double()), rtol=0, atol=3e-5)
+
+
+@given(st.integers(1, 300), st.integers(1, 5), st.integers(0, 99))
+def test_the_norm_and_the_residual(rows, depth, seed):
+    draw = partial(torch.randn, generator=torch.Generator().manual_seed(seed))
+    depth *= 16
+    inputs, gain, shift, residual = (
+        3 + draw(rows, depth),
+        draw(depth),
+        draw(depth),
+        draw(rows, depth),
+    )
+    norm = gain, shift, 0.5
+    found = linear(inputs, round_weights(torch.eye(depth)), None, norm, residual=residual)
+    normal = functional.layer_norm(inputs, (depth,), *norm)
+    half_a_level = (normal.amax(1) - normal.amin(1)) / 510
+    assert ((found - residual - normal).abs().amax(1) < half_a_level + 1e-5).all()
 
 
 if __name__ == "__main__":
     check_attention(77, 96)
-    test_gelu()
+    test_activations("gelu")
     check(253, 80, 112)
