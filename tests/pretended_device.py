@@ -2,12 +2,21 @@
 
 Tensors that are sent to it stay on the CPU and get a tag. It is an error for a tagged tensor to
 meet an untagged one, or to reach NumPy. That proves nothing about a real device's kernels.
+
+It is called `mps`, so that Lightning and the commands choose it unasked. It stands for a CUDA
+device, on which everything runs, or for an Apple GPU, which refuses float64.
 """
 
+from contextlib import ExitStack
+from unittest.mock import patch
+
 import torch
+from lightning.fabric.accelerators import MPSAccelerator
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
+
+from relevance_gpu.ops import tensors as our_tensors
 
 DEVICE, CPU = torch.device("mps", 0), torch.device("cpu")
 
@@ -27,6 +36,22 @@ def _as_device(value):
 
 
 class PretendedDevice(TorchFunctionMode):
+    """`ran` holds the names of the functions that have run on it."""
+
+    def __init__(self, apple=False):
+        self.apple, self.ran, self._patches = apple, set(), ExitStack()
+
+    def __enter__(self):
+        self._patches.enter_context(patch("torch.backends.mps.is_available", lambda: True))
+        self._patches.enter_context(patch.object(MPSAccelerator, "is_available", lambda *_: True))
+        if not self.apple:
+            self._patches.enter_context(patch.object(our_tensors, "WITHOUT_FLOAT64", set()))
+        return super().__enter__()
+
+    def __exit__(self, *error):
+        self._patches.close()
+        return super().__exit__(*error)
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
         if name in ("__get__", "__set__"):
@@ -37,6 +62,7 @@ class PretendedDevice(TorchFunctionMode):
         there = any(map(_is_there, tensors))
         if there:
             self._check(name, args, kwargs, tensors)
+            self.ran.add(name)
         asked = [kwargs.get("device"), *(args[1:] if name == "to" else ())]
         target = next(filter(None, map(_as_device, asked)), CPU if name == "cpu" else None)
         if target is not None:
@@ -49,6 +75,8 @@ class PretendedDevice(TorchFunctionMode):
             there = _is_there(args[0])
 
         def tagged(value):
+            if self.apple and there and getattr(value, "dtype", None) == torch.float64:
+                raise TypeError(f"{name} made a float64 tensor on a device that has none.")
             if not isinstance(value, Tensor) or _is_there(value) == there:
                 return value
             if any(value is tensor for tensor in tensors):  # on one real device, nothing is copied

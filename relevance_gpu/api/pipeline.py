@@ -271,9 +271,10 @@ class RelevancePipeline:
         batch = batch.with_setting(detector.settings.views > 1)
         if batch.meaning is not None:
             batch = replace(batch, items=with_names(batch.items, batch.meaning, words))
-        log.info("Detector: %s.", detector.describe())
         stored = with_answered(StoredRun.of(batch, events, cut), detector)
-        return Run(stored, self.model, pictures.scratch)
+        run = Run(stored, self.model, pictures.scratch)
+        log.info("Detector: %s.", run.backends)
+        return run
 
     def watch(
         self,

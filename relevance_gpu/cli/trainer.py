@@ -88,13 +88,15 @@ class TrainerCLI(LightningCLI):
         self._given = self.config.clone()
         gpus, trainer = self.config.gpus, self.config.trainer
         device = device_for(gpus)
+        if device.type == "mps" and trainer.devices not in ("auto", 1, "1"):
+            device = device_for(0)  # several processes cannot share an Apple GPU
         if gpus is not None or trainer.accelerator == "auto":
             trainer.accelerator = device.type
         if gpus or trainer.devices == "auto":
             trainer.devices = gpus or 1
         self._precision_given = trainer.precision is not None
         if trainer.precision is None:
-            on_gpu = trainer.accelerator in ("cuda", "gpu")
+            on_gpu = trainer.accelerator in ("cuda", "mps", "gpu")
             trainer.precision = Hardware.of(device if on_gpu else device_for(0), None).precision
         without_model = self.config.clone()
         without_model.pop("model")  # the command builds what that names

@@ -13,14 +13,13 @@ from relevance_gpu.detector.origins import Rows
 from relevance_gpu.detector.results import Prepared, Triage
 from relevance_gpu.detector.thresholds import conformal_threshold, require_negatives, within_budget
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.backends import Backends
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.scorers.knowledge import BatchScorer, Scores
 from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.scorers.relevance.answers import most_informative
 from relevance_gpu.scorers.relevance.by_kin import judge_of
 from relevance_gpu.scorers.settings import require_count, require_share
-from relevance_gpu.stages.cluster import cluster_backend
-from relevance_gpu.stages.distance import sinkhorn_backend
 from relevance_gpu.vocabulary.tree import plural
 
 _DISOWNED = 0.1  # the relevance below which nothing passes for a member of a relevant class
@@ -42,18 +41,15 @@ class RelevanceDetector(Memory):
         """The examples' own embeddings, without their pictures'."""
         return split_row(self.known, self.settings.views, self.settings.meaning)[0]
 
-    def describe(self) -> str:
-        """The device, and what runs each stage."""
-        settings, device = self.settings, self.known.device
+    def describe(self, backends: Backends | None = None) -> str:
+        """The device and the methods, and the `backends` that ran."""
+        settings = self.settings
         parts = [
-            f"device {device}",
+            f"device {self.known.device}",
             f"novelty {settings.novelty}",
-            f"scorer {settings.scorer}",
-            *scorer_for(settings).backends(settings, device),
-            f"{settings.clusterer} by {cluster_backend(settings.clusterer)}",
-            f"Sinkhorn kernel by {sinkhorn_backend(device, settings.backend)}",
+            f"scorer {settings.name}",
         ]
-        return ", ".join(parts)
+        return ", ".join(parts + (backends.phrases() if backends else []))
 
     def looking_for(self) -> list[str]:
         """What the model takes to matter, such as `carnivores`. Only one with names can say."""
@@ -131,8 +127,9 @@ class RelevanceDetector(Memory):
         self.check_options(independent, threshold, top, false_alarm_rate)
         count, mode = len(prepared.points), (bool(independent), false_alarm_rate is not None)
         knowledge = self.knowledge(pooled=mode[1])
-        scorer = self.scorer(prepared, *mode)
-        scores = scorer.scores(knowledge)
+        with prepared.backends.recording():
+            scorer = self.scorer(prepared, *mode)
+            scores, clusters = scorer.scores(knowledge), scorer.clusters()
         answers = self._answers(prepared)
         relevance, unknown = self._weighed(scores, prepared, answers)
         relevance = torch.where(answers < 0, relevance, answers)
@@ -153,7 +150,7 @@ class RelevanceDetector(Memory):
         return Triage(
             relevance=relevance.to(device),
             novelty=scores.novelty[:count].to(device, copy=True),
-            cluster=scorer.clusters()[:count].to(device, copy=True),
+            cluster=clusters[:count].to(device, copy=True),
             relevant=torch.where(answers < 0, relevant, answers > 0).to(device),
             unknown=unknown.to(device, copy=True),
             threshold=threshold,
@@ -218,7 +215,8 @@ class RelevanceDetector(Memory):
         settings, clusters = self.settings, clusters.to(self.known.device)
         layout = settings.views, settings.meaning
         points, known = (split_row(rows, *layout)[0] for rows in (prepared.points, self.known))
-        return class_distances(points, clusters, known, self.known_labels, settings, self.seed)
+        with prepared.backends.recording():
+            return class_distances(points, clusters, known, self.known_labels, settings, self.seed)
 
     def scorer(
         self, prepared: Prepared, independent: bool = False, pooled: bool = False

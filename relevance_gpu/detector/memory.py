@@ -1,5 +1,6 @@
 """What a detector has been told: its examples and answers, with undo, saving and loading."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ from relevance_gpu.detector.info import ModelInfo
 from relevance_gpu.detector.inputs import as_rows, as_text, optional_rows
 from relevance_gpu.detector.origins import Rows, unknown_origins
 from relevance_gpu.errors import InputError, require_among
-from relevance_gpu.ops.tensors import as_points, sample
+from relevance_gpu.ops.tensors import as_points, sample, with_float64
 from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.registry import scorer_for
 from relevance_gpu.scorers.relevance.by_scene import STORED_IMAGES
@@ -137,6 +138,7 @@ class Memory(nn.Module):
             known = as_points(prompts, "prompts")[:0].repeat(1, views)
         else:
             known = as_points(embeddings, "embeddings", directions=True)
+        known = known.to(with_float64(known.device))
         if known.shape[1] <= meaning:
             raise InputError("With words, each row must be an object's looks and its meaning.")
         if (known.shape[1] - meaning) % views:
@@ -286,6 +288,11 @@ class Memory(nn.Module):
         self._knowledge = {}
         self._fit = object() if self.known.shape[1] else None
         self.revision += 1
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Behind `.to`. Sent to a device that has no float64, it stays where it is."""
+        target = fn(self.known[:0]).device
+        return super()._apply(fn, recurse) if with_float64(target) == target else self
 
     def _take(self, words: Words | None) -> None:
         self._vocabulary = None if words is None else words.vocabulary

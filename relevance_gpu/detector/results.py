@@ -8,6 +8,7 @@ from torch import Tensor
 
 from relevance_gpu.buckets import BUCKETS, bucket_of
 from relevance_gpu.detector.origins import Rows
+from relevance_gpu.ops.backends import Backends
 from relevance_gpu.scorers.knowledge import BatchScorer
 
 
@@ -56,3 +57,5 @@ class Prepared(Rows):
     """For each row, what its odds of being relevant are multiplied by if it is new."""
     scorers: dict[tuple[bool, bool], BatchScorer] = field(default_factory=dict)
     """By (independent, pooled with the negatives)."""
+    backends: Backends = field(default_factory=Backends)
+    """What has run each stage on this batch."""

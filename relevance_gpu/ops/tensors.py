@@ -15,6 +15,13 @@ from relevance_gpu.errors import InputError
 P = ParamSpec("P")
 T = TypeVar("T")
 
+WITHOUT_FLOAT64 = {"mps"}
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """`device`, or the CPU in place of an Apple GPU. Everything after the networks runs there."""
+    return torch.device("cpu") if device.type in WITHOUT_FLOAT64 else device
+
 
 def as_points(
     values: Any, name: str, dimension: int | None = None, directions: bool = False

@@ -13,10 +13,11 @@ from typing import Any, Self
 import torch
 from joblib import cpu_count
 from llvmlite.binding import get_host_cpu_features
-from torch import Tensor
+from torch import Tensor, nn
 
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError, is_out_of_memory, require_among
+from relevance_gpu.ops.tensors import with_float64
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ _CHUNKS_UNDER_WAY = 3  # of each worker: two in the queue, and the one that it i
 
 @dataclass(frozen=True)
 class Hardware:
-    device: torch.device
+    network_device: torch.device
+    """Where the encoder and the finders' networks run."""
     precision: str
     """The encoder's. Everything after it is float32."""
     rank: int = 0
@@ -57,11 +59,17 @@ class Hardware:
             raise InputError("--precision int8 is for a CPU. Leave it out, or add --gpus 0.")
         return cls(device, name, rank, processes, not precision)
 
+    @property
+    def device(self) -> torch.device:
+        """Where the networks' results are kept and scored."""
+        return with_float64(self.network_device)
+
     def for_network(self, network: Encoder) -> Self:
         """This hardware, at the precision that `network` runs in."""
         if network.size is None:  # sound has no weights to round
             return replace(self, precision="32-true")
-        rounds = self.by_default and network.rounds_well and _integers_are_fastest(self.device)
+        quicker = self.by_default and _integers_are_fastest(self.network_device)
+        rounds = quicker and network.rounds_well
         return replace(self, precision=INT8) if rounds else self
 
     def batch_size(self, network: Encoder, asked: int | None) -> int:
@@ -80,7 +88,7 @@ class Hardware:
     def arithmetic(self, network: Encoder, asked: int | None) -> dict[str, Any]:
         """All that decides the last digits of an embedding, for the cache's key."""
         batch = None if self.precision == INT8 else self.batch_size(network, asked)
-        return {"device": self.device.type, "precision": self.precision, "batch": batch}
+        return {"device": self.network_device.type, "precision": self.precision, "batch": batch}
 
     def infer(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         """`network(inputs)` at this precision, without gradients, in parts if memory runs out."""
@@ -96,16 +104,21 @@ class Hardware:
                     raise
             # Only here has the error let go of the tensors in its traceback.
             self._fitting[key] = size // 2
-            log.warning("Out of memory on %s. Going on in batches of %d.", self.device, size // 2)
+            where = self.network_device
+            log.warning("Out of memory on %s. Going on in batches of %d.", where, size // 2)
 
     def _infer(self, network: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
         if self.precision == INT8:
             from relevance_gpu.encoders.int8 import run_in_int8  # Numba takes a moment to start
 
             return run_in_int8(network, inputs)
-        dtype = _AUTOCAST[self.precision]
-        with torch.inference_mode(), torch.autocast(self.device.type, dtype, enabled=bool(dtype)):
-            return network(inputs)
+        dtype, device = _AUTOCAST[self.precision], self.network_device
+        if apart := device != self.device:
+            network = network.to(device) if isinstance(network, nn.Module) else network
+            inputs = inputs.to(device)
+        with torch.inference_mode(), torch.autocast(device.type, dtype, enabled=bool(dtype)):
+            outputs = network(inputs)
+            return outputs.to(self.device) if apart else outputs
 
     def workers(self, chunks: int, chunk_bytes: int) -> int:
         """How many processes should decode `chunks` for this one. With 0, threads do."""
@@ -137,6 +150,8 @@ def keep_to_cpu_quota() -> None:
 
 def device_for(gpus: int | None) -> torch.device:
     """The CPU for 0, and otherwise the first GPU. None takes a GPU if one works."""
+    if gpus in (None, 1) and torch.backends.mps.is_available():
+        return torch.device("mps", 0)
     present = 0 if gpus == 0 else torch.cuda.device_count()
     if present and (fault := _gpu_fault(present)):
         if gpus is not None:

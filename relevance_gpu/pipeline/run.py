@@ -62,8 +62,8 @@ class ScoredRun:
 
     @property
     def backends(self) -> str:
-        """The device, and what runs each stage."""
-        return self.detector.describe()
+        """The device, and what ran each stage."""
+        return self.detector.describe(self._prepared.backends)
 
     @property
     def prepared(self) -> Prepared:

@@ -90,11 +90,6 @@ class BatchScorer(Protocol):
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
         """Do at the fit what no batch should have to wait for."""
 
-    @staticmethod
-    def backends(settings: Settings, device: torch.device) -> list[str]:
-        """What runs each of its stages, as phrases for a log."""
-        ...
-
     def beside(self, batch: Tensor) -> "BatchScorer":
         """A scorer of other rows, each alone, in this one's scene. It needs `scores_alone`."""
         ...

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from relevance_gpu.errors import InputError
+from relevance_gpu.stages.own import name_of
 
 PREFIX = "own:"
 METHODS = {"reduce": "fit_transform", "clusterer": "fit_predict", "distance": "", "scorer": ""}
@@ -31,7 +32,4 @@ def own_parts(options: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def labelled(options: Mapping[str, Any]) -> dict[str, Any]:
     """The `options` with a label in the place of each object."""
-    return {**options} | {
-        name: PREFIX + getattr(part, "__name__", type(part).__name__)
-        for name, part in own_parts(options).items()
-    }
+    return {**options} | {name: PREFIX + name_of(part) for name, part in own_parts(options).items()}

@@ -6,16 +6,23 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.backends import note_backend
+
+
+def name_of(part: Any) -> str:
+    return getattr(part, "__name__", type(part).__name__)
 
 
 def own_reduction(part: Any, points: Tensor, seed: int) -> Tensor:
     """The `points` [N, D] as [N, M]."""
+    note_backend("reduction", name_of(part))
     reduced = _applied(part, "fit_transform", points, seed)
     return _checked(reduced, points, 2, "reducer", "a row of numbers for each point").to(points)
 
 
 def own_labels(part: Any, points: Tensor, seed: int) -> Tensor:
     """A cluster number [N] for each of the `points`. A negative one is noise."""
+    note_backend("clusters", name_of(part))
     labels = _applied(part, "fit_predict", points, seed)
     return _checked(labels, points, 1, "clusterer", "a number for each point").long()
 
@@ -51,7 +58,7 @@ def _applied(part: Any, method: str, points: Tensor, seed: int) -> Any:
         return getattr(estimator, method)(points.cpu().numpy())
     except ValueError as error:  # such as more clusters than points
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{type(part).__name__} refused {len(points)} points: {cause}") from error
+        raise InputError(f"{name_of(part)} refused {len(points)} points: {cause}") from error
 
 
 def _checked(result: Any, points: Tensor, axes: int, stage: str, wanted: str) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from relevance_gpu.ops.backends import note_backend
 from relevance_gpu.ops.compiling import give_numba_a_folder
 from relevance_gpu.ops.tensors import full_precision, unit
 from relevance_gpu.stages.own import own_reduction
@@ -39,7 +40,9 @@ def umap_embed(points: Tensor, dimensions: int, seed: int) -> Tensor:
     distinct, rows = points.unique(dim=0, return_inverse=True)
     # The fewest rows from which each library can make its first, spectral layout.
     if len(distinct) < (2 * dimensions + 4 if uses_cuml(points.device) else max(dimensions + 2, 4)):
+        note_backend(f"PCA to {dimensions}-D", "torch (too few rows for UMAP)")
         return principal_components(distinct, dimensions)[rows]
+    note_backend(f"UMAP to {dimensions}-D", umap_backend(points.device))
     options = {
         "n_components": dimensions,
         "n_neighbors": min(_NEIGHBOURS, len(distinct) - 1),

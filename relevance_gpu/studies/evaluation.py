@@ -52,8 +52,9 @@ class Evaluation:
         """Relevance under the configured scorer, first, and under each cluster distance."""
         results, knowledge = self.run.results, self._knowledge_of_looks
         found = {self._name: self.result.relevance.new_tensor(results.relevance[results.entry_of])}
-        for name, settings in self._other_distances.items():
-            found[name] = self._clustered.relevance(knowledge, settings)
+        with self.batch.backends.recording():
+            for name, settings in self._other_distances.items():
+                found[name] = self._clustered.relevance(knowledge, settings)
         return found
 
     @cached_property
@@ -123,9 +124,9 @@ class Evaluation:
         """metrics.json, and the TensorBoard events."""
         detector = self.detector
         run: dict[str, object] = {"seed": detector.seed, "encoder": detector.info.encoder}
-        run["backends"] = detector.describe()
+        content = self.metrics | run | {"backends": self.run.backends}
         with atomic_write(folder / "metrics.json") as scratch:
-            scratch.write_text(json.dumps(self.metrics | run, indent=2))
+            scratch.write_text(json.dumps(content, indent=2))
             self._write_tensorboard(folder)
 
     def _write_tensorboard(self, folder: Path) -> None:

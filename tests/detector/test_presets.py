@@ -23,11 +23,11 @@ def test_each_preset_has_the_same_config_file(name):
 @pytest.mark.parametrize("name", ["thesis", "thesis-full"])
 def test_the_thesis_presets(make_world, make_task, name):
     task = make_task(make_world(noise=1.2), per_class=8, **PRESETS[name])
-    result = task.detector.triage(task.batch)
+    result = task.detector.triage(prepared := task.detector.prepare(task.batch))
     assert auroc(result.relevance, task.relevant) > 0.95
     assert (result.relevant == task.relevant).float().mean() > 0.85
     assert task.detector.triage(task.batch).relevance.equal(result.relevance)
-    assert "umap-learn" in task.detector.describe()
+    assert "umap-learn" in task.detector.describe(prepared.backends)
     if name == "thesis-full":
         assert not np.isin(result.cluster[result.unknown], result.cluster[~result.unknown]).any()
     for count in (1, 2, 5):

@@ -16,6 +16,7 @@ from relevance_gpu.cli.command import Command
 from relevance_gpu.cli.main import choose
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import Names, names
+from relevance_gpu.ops.backends import Backends
 from relevance_gpu.ops.outputs import require_own_files
 
 log = logging.getLogger(__name__)
@@ -105,12 +106,12 @@ def experiment(
     if not command.writes:
         return
     study = Study.of(data, matter, reduce, detector, pipeline.settings.preset)
-    backends = detector.describe()
     log.info("%d test images of %d classes.", len(study.test_labels), len(study.tested))
-    log.info("Detector: %s.", backends)
     folder.mkdir(parents=True, exist_ok=True)  # fail now, if at all, and not after the work
 
-    findings = command.experiment(study, **options)
+    with Backends().recording() as ran:
+        findings = command.experiment(study, **options)
+    log.info("Detector: %s.", backends := detector.describe(ran))
     run = {"experiment": command.name, "source": source, "relevant": matter, "seed": command.seed}
     run |= {"reduce": reduce, "options": options, "encoder": data.encoder, "backends": backends}
     findings.write(folder, run | {"detector": detector.settings.stored})

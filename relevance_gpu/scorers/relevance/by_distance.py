@@ -25,7 +25,7 @@ from relevance_gpu.stages.distance import (
 )
 from relevance_gpu.stages.distance.gaussian import UNBOUNDED
 from relevance_gpu.stages.own import own_distances
-from relevance_gpu.stages.reduce import reduced, umap_backend
+from relevance_gpu.stages.reduce import reduced
 
 _NEAR = 0.5  # of the usual distance: what is nearer than this always stands out from chance
 
@@ -57,15 +57,6 @@ class DistanceScorer:
     @staticmethod
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
         """Nothing can be known before the batch is."""
-
-    @staticmethod
-    def backends(settings: Settings, device: torch.device) -> list[str]:
-        parts = [f"distance {settings.distance}"]
-        if settings.reduce == "umap":
-            parts.append(f"UMAP to {settings.dimensions}-D by {umap_backend(device)}")
-        elif is_own(settings.reduce):
-            parts.append(f"reduced by {settings.reduce}")
-        return parts
 
     def beside(self, batch: Tensor) -> NoReturn:
         raise InputError("Cluster distances need the whole batch. Use the default preset.")

@@ -49,10 +49,6 @@ class FunctionScorer:
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
         _scores_at_fit(knowledge, settings, seed)
 
-    @staticmethod
-    def backends(settings: Settings, device: torch.device) -> list[str]:
-        return []
-
     def beside(self, batch: Tensor) -> Self:
         scene = self._scene.beside(batch)
         other = type(self)(batch, self._fitted, self.settings, self.seed, True, scene)

@@ -55,10 +55,6 @@ class KinScorer:
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
         judge_of(knowledge, knowledge, settings, seed)
 
-    @staticmethod
-    def backends(settings: Settings, device: torch.device) -> list[str]:
-        return []
-
     def beside(self, batch: Tensor) -> Self:
         other = type(self)(batch, self._fitted, self.settings, self.seed, independent=True)
         other._company = self

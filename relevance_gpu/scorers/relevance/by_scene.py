@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from relevance_gpu.ops.backends import note_backend
 from relevance_gpu.ops.tensors import row_argmax, sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge, Scores
 from relevance_gpu.scorers.novelty import SCORERS, detect
@@ -53,10 +54,6 @@ class SceneScorer:
     @staticmethod
     def precompute(knowledge: Knowledge, settings: Settings, seed: int) -> None:
         examples_of(knowledge, settings, seed)
-
-    @staticmethod
-    def backends(settings: Settings, device: torch.device) -> list[str]:
-        return []
 
     def beside(self, batch: Tensor) -> Self:
         other = copy(self)
@@ -162,6 +159,7 @@ def find_clusters(features: Tensor, settings: Settings, seed: int) -> Tensor:
 
 def _quick_clusters(features: Tensor, seed: int) -> Tensor:
     """K-means with K = √N, or fewer where the rows are copies."""
+    note_backend("kmeans", "torch")
     count = min(math.isqrt(len(features)), _MOST_CLUSTERS)
     means = spherical_means(sample(features, STORED_IMAGES, seed), count, seed)[1]
     means = normalize(means).T

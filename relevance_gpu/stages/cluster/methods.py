@@ -2,11 +2,12 @@
 
 import math
 import warnings
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from relevance_gpu.ops.backends import note_backend
 from relevance_gpu.ops.neighbours import nearest
 from relevance_gpu.ops.tensors import place_in_group, sample
 from relevance_gpu.stages.cluster.lloyd import kmeans
@@ -19,12 +20,6 @@ _MAX_HOST_POINTS = 20_000
 _DENSE_NEIGHBOURS = 5
 
 
-def cluster_backend(method: str) -> str:
-    if method not in get_args(Method):
-        return "your code"
-    return "torch" if method == "kmeans" else "scikit-learn (on the host)"
-
-
 def cluster(points: Tensor, method: Method | Any, k: int | None, seed: int) -> Tensor:
     """A label [N] in 0, 1, 2, … for every point, with no number unused.
 
@@ -34,6 +29,7 @@ def cluster(points: Tensor, method: Method | Any, k: int | None, seed: int) -> T
     """
     k = min(k or min(math.isqrt(len(points)), _MAX_CHOSEN_CLUSTERS), len(points))
     if method == "kmeans" or len(points) <= _DENSE_NEIGHBOURS:
+        note_backend("kmeans", "torch")
         labels = kmeans(points, k, seed)[0]
     else:
         seen = sample(points, _MAX_HOST_POINTS, seed)
@@ -63,6 +59,7 @@ def _scikit_learn(points: Tensor, method: Method, k: int, seed: int) -> Tensor:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
+    note_backend(method, "scikit-learn (on the host)")
     points = points - points.mean(0)
     points = points / points.square().mean().sqrt().clamp_min(1e-30)  # their floors are absolute
     if method == "hdbscan":

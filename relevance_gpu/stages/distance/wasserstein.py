@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.errors import InputError, require_among
+from relevance_gpu.ops.backends import note_backend
 from relevance_gpu.ops.compiling import triton_lacks
 from relevance_gpu.ops.kernels.annealing import Annealing
 from relevance_gpu.ops.kernels.clusters import Clusters, Indices
@@ -47,6 +48,7 @@ def _warn_once(message: str) -> None:
 def wasserstein(clusters: Clusters, queries: int, annealing: Annealing, backend: str) -> Tensor:
     """Return the distances [Q, R] from the first `queries` clusters to the rest."""
     if backend == "geomloss":
+        note_backend("Sinkhorn kernel", backend)
         return (2 * geomloss_divergences(clusters, queries, annealing)).clamp(min=0).sqrt()
 
     # Each cluster against itself, once, and then every query against every reference.
@@ -69,4 +71,5 @@ def self_transport(clusters: Clusters, annealing: Annealing) -> Tensor:
 
 
 def _transport(backend: str) -> Callable[[Clusters, Indices, Indices, Annealing], Tensor]:
+    note_backend("Sinkhorn kernel", backend)
     return import_module(f"relevance_gpu.ops.kernels.sinkhorn_{backend}").transport
