@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from torch.export import ExportedProgram
 
 from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import EncoderSettings, Item, Objects
@@ -40,6 +41,7 @@ from relevance_gpu.pipeline.naming import (
     with_names,
 )
 from relevance_gpu.pipeline.options import NO_NAMER, ModelOptions, SourceOptions
+from relevance_gpu.pipeline.program import export_program
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.scorers.parts import own_parts
@@ -333,6 +335,16 @@ class RelevancePipeline:
         words = self.detector.vocabulary if self.detector.fitted else self._new_vocabulary(opened)
         finding = self._finding("off", cropped=cropped, words=words)
         return objects_of(self.embedder, opened, wanted, finding)
+
+    def torch_export(self, batch_size: int = 1, side: int | None = None) -> ExportedProgram:
+        """The encoders and the scorer as one program, which runs without this package.
+
+        It takes crops [batch_size, 3, side, side] with values from 0 to 1, and scores each alone.
+        Left out, `side` is that of the largest encoder's input.
+        """
+        self._require_fitted()
+        self._require_encoder()
+        return export_program(self.embedder, self.detector, batch_size, side)
 
     def open(
         self,

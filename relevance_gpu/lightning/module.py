@@ -99,6 +99,10 @@ class RelevanceModule(GradientFreeModule):
 
     def forward(self, batch: Any) -> Tensor:
         """The relevance [N] of pictures, or of embeddings [N, D], in the order given."""
+        if torch.compiler.is_exporting():
+            raise InputError(
+                "Finding objects cannot be traced. Call module.pipeline.torch_export()."
+            )
         run = self._placed().triage(batch)
         if run.skipped:
             raise InputError("{} cannot be read: {}".format(*run.skipped[0]))

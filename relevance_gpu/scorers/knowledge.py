@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -45,10 +46,12 @@ class Knowledge:
         return self.derived["looks"]
 
     def same_classes(self, other: "Knowledge") -> bool:
-        mine, theirs = ((k.relevant, k.labels, k.known) for k in (self, other))
-        return self is other or (
-            self.classes == other.classes and all(map(torch.equal, mine, theirs))
-        )
+        """The answer is kept, since finding it waits for the device and cannot be traced."""
+        found = self.derived.setdefault("same classes", WeakKeyDictionary({self: True}))
+        if other not in found:
+            mine, theirs = ((k.relevant, k.labels, k.known) for k in (self, other))
+            found[other] = self.classes == other.classes and all(map(torch.equal, mine, theirs))
+        return found[other]
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,8 @@ class BatchScorer(Protocol):
     reads_names: ClassVar[bool]
     gives_probability: ClassVar[bool]
     """Whether a relevance of 0.1 means one chance in ten, and not only a place in the ranking."""
+    exports: ClassVar[bool]
+    """Whether `torch.export` can trace it: when it scores alone, no branch depends on a row."""
     learns_from_batch: ClassVar[bool]
     """Whether it takes what is usual from the batch, and not only from the fit."""
 

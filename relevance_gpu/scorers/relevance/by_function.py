@@ -29,6 +29,7 @@ class FunctionScorer:
     reads_prompts: ClassVar[bool] = False
     reads_names: ClassVar[bool] = False
     gives_probability: ClassVar[bool] = False
+    exports: ClassVar[bool] = False
     learns_from_batch: ClassVar[bool] = True
 
     def __init__(

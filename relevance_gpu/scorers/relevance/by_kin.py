@@ -35,6 +35,7 @@ class KinScorer:
     reads_prompts: ClassVar[bool] = True
     reads_names: ClassVar[bool] = True
     gives_probability: ClassVar[bool] = True
+    exports: ClassVar[bool] = True
     learns_from_batch: ClassVar[bool] = False
 
     def __init__(

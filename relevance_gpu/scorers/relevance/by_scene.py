@@ -33,6 +33,7 @@ class SceneScorer:
     reads_prompts: ClassVar[bool] = True
     reads_names: ClassVar[bool] = False
     gives_probability: ClassVar[bool] = False
+    exports: ClassVar[bool] = True
     learns_from_batch: ClassVar[bool] = True
 
     def __init__(
