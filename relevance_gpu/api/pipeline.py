@@ -23,6 +23,7 @@ from relevance_gpu.finders.examples import CROWDED
 from relevance_gpu.names import Names, in_a_sentence
 from relevance_gpu.ops.tensors import full_precision
 from relevance_gpu.pages.report import write_report_of
+from relevance_gpu.pipeline.amending import with_amendments
 from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.cameras import without_backgrounds
 from relevance_gpu.pipeline.doubts import doubts_about
@@ -42,6 +43,7 @@ from relevance_gpu.pipeline.naming import (
 )
 from relevance_gpu.pipeline.options import NO_NAMER, ModelOptions, SourceOptions
 from relevance_gpu.pipeline.program import export_program
+from relevance_gpu.pipeline.refitting import extend
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.scorers.parts import own_parts
@@ -233,6 +235,34 @@ class RelevancePipeline:
         return self
 
     @full_precision
+    def add(
+        self,
+        source: Any,
+        relevant: Names | None = None,
+        *,
+        labels: Sequence[Any] | None = None,
+        **options: Any,
+    ) -> Self:
+        """Add examples, of known classes or new ones, and keep all that was learnt before.
+
+        The arguments are those of `fit`. A known class goes on mattering, listed or not.
+        """
+        self._require_fitted()
+        detector, wanted = self.detector, self.detector.info.encoder
+        reading, cropped = self.options.updated(options), detector.settings.views > 1
+        examples = self.open(source, reading, labelled=True, labels=labels, wanted=wanted)
+        if not examples.embedded:
+            self._require_encoder()
+        finding = replace(self._model_finding(), examples=True)
+        found = objects_of(self.embedder, examples, wanted, finding).with_setting(cropped)
+        self._require_dimension(found.looks.shape[1], examples.name)
+        extend(detector, found, class_names(relevant))
+        self.cropped_examples = found.items if cropped and not examples.embedded else []
+        counts = len(detector.known), len(detector.classes), ", ".join(detector.relevant)
+        log.info("Known images: %d. Classes: %d. Relevant: %s.", *counts)
+        return self
+
+    @full_precision
     def triage(
         self,
         source: Any,
@@ -274,7 +304,7 @@ class RelevancePipeline:
         if batch.meaning is not None:
             batch = replace(batch, items=with_names(batch.items, batch.meaning, words))
         stored = with_answered(StoredRun.of(batch, events, cut), detector)
-        run = Run(stored, self.model, pictures.scratch)
+        run = Run(with_amendments(stored, detector), self.model, pictures.scratch)
         log.info("Detector: %s.", run.backends)
         return run
 

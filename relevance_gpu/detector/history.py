@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import torch
@@ -20,11 +20,13 @@ _TENSORS = ("known", "known_labels", "background", "negatives", "prompts")
 class Change:
     """One step of `undo`."""
 
-    kind: Literal["answers", "named", "relevance", "corrected"]
+    kind: Literal["answers", "named", "relevance", "corrected", "amended"]
     name: str | None = None
-    """The class that it was about; None for answers."""
+    """The class that it was about; None for answers, and for several classes."""
     row: int | None = None
     """The row of `known` that was corrected."""
+    named: tuple[int, ...] = field(default=(), compare=False)
+    """The rows of `known` that were added, or were there already and were named again."""
 
 
 def as_fitted(detector: RelevanceDetector) -> RelevanceDetector:
@@ -58,8 +60,12 @@ def last_change(detector: RelevanceDetector) -> Change | None:
         return Change("relevance", before["name"])
     if (row := before.get("row")) is not None:
         return Change("corrected", detector.classes[int(detector.known_labels[row])], row)
-    if before["known"] < len(detector.known):
-        return Change("named", detector.classes[int(detector.known_labels[-1])])
+    if "amendment" in before:
+        return Change("amended")
+    named = (*before.get("moved", {}).get("rows", ()), *range(before["known"], len(detector.known)))
+    if named:
+        first, *others = detector.known_labels[[*named]].unique().tolist()
+        return Change("named", None if others else detector.classes[first], named=named)
     return Change("answers")
 
 
@@ -67,10 +73,12 @@ def last_added(detector: RelevanceDetector) -> Rows:
     """The answers or examples that `undo` would take back. There may be none."""
     before = copy_of(detector)
     before.undo()
-    answers, added = len(before.answered), len(before.added_origins)
+    answers, change = len(before.answered), last_change(detector)
+    named = [*change.named] if change else []
+    added = [row - len(detector.known) for row in named]
     return Rows(
-        torch.cat([detector.answered[answers:], detector.known[len(before.known) :]]),
-        torch.cat([detector.answered_origins[answers:], detector.added_origins[added:]]),
+        torch.cat([detector.answered[answers:], detector.known[named]]),
+        torch.cat([detector.answered_origins[answers:], detector.added_origins[added]]),
     )
 
 

@@ -1,6 +1,6 @@
 """What a detector has been told: its examples and answers, with undo, saving and loading."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
@@ -101,6 +101,11 @@ class Memory(nn.Module):
         """How many changes since `fit` there are for `undo` to take back."""
         return len(self._history)
 
+    @property
+    def amendments(self) -> list[dict[str, Any]]:
+        """What `amend` was given, oldest first."""
+        return [state["amendment"] for state in self._history if "amendment" in state]
+
     def fit(
         self,
         embeddings: Any,
@@ -194,23 +199,49 @@ class Memory(nn.Module):
         self, name: str, embeddings: Any, relevant: bool = True, origins: Tensor | None = None
     ) -> Self:
         """Add a known class, or more examples of one, and say whether it matters."""
-        rows, name = self._rows(embeddings, origins, "embeddings"), str(name)
-        if not name.strip():
+        rows = self._rows(embeddings, origins, "embeddings")
+        return self.add_named(rows, [str(name)] * len(rows.points), {str(name): relevant})
+
+    def add_named(self, rows: Rows, names: Sequence[str], matters: Mapping[str, bool]) -> Self:
+        """Add examples of several classes in one step. `matters` says which of those do.
+
+        An object that was added before moves to its new class, and a class that is left empty goes.
+        """
+        rows = self._rows(rows.points, rows.origins, "embeddings")
+        if not all(name.strip() for name in names):
             raise InputError("A class needs a name.")
-        matters = self._relevant_with(name, relevant)
-        self._remember()
-        self.classes, self.relevant = list(dict.fromkeys([*self.classes, name])), matters
-        labels = self.known_labels.new_full((len(rows.points),), self.classes.index(name))
-        self.known = torch.cat([self.known, rows.points])
-        self.known_labels = torch.cat([self.known_labels, labels])
-        self.added_origins = torch.cat([self.added_origins, rows.origins])
+        fitted, classes = len(self.known) - len(self.added_origins), [*self.classes, *names]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(classes))}
+        given = self.known_labels.new_tensor([numbers[name] for name in names])
+        added = Rows(self.known[fitted:], self.added_origins)
+        new, again = rows.last_in(added) < 0, added.last_in(rows)
+        moved = (again >= 0).nonzero().ravel()
+        labels = torch.cat([self.known_labels, given[new]])
+        left, labels = labels.index_copy(0, fitted + moved, given[again[moved]]).unique(
+            return_inverse=True
+        )
+        classes = np.array([*numbers], object)[left.tolist()].tolist()
+        relevant = self._relevant_with(dict.fromkeys(numbers.keys() - classes, False) | {**matters})
+        was = {"rows": (fitted + moved).tolist(), "classes": self.classes}
+        was["labels"] = self.known_labels[fitted:].tolist()
+        self._remember(**{"moved": was} if len(moved) else {})
+        self.classes, self.known_labels = classes, labels
+        self.relevant = [name for name in relevant if name in classes]
+        self.known = torch.cat([self.known, rows.points[new]])
+        self.added_origins = torch.cat([self.added_origins, rows.origins[new]])
+        return self
+
+    def amend(self, amendment: dict[str, Any]) -> Self:
+        """Keep a person's correction of a run's objects, as JSON. It changes no score."""
+        self._require_fitted()
+        self._remember(amendment=amendment)
         return self
 
     def set_relevant(self, name: str, relevant: bool) -> Self:
         """Say whether a known class matters."""
         self._require_fitted()
         require_among([str(name)], self.classes, "class")
-        matters = self._relevant_with(str(name), relevant)
+        matters = self._relevant_with({str(name): relevant})
         self._remember(name=str(name))
         self.relevant = matters
         return self
@@ -237,6 +268,10 @@ class Memory(nn.Module):
             self.replaced = self.replaced[:-1]
         if known < len(self.known):  # otherwise it stays the same tensor, and nothing is redone
             self.known, self.known_labels = self.known[:known], self.known_labels[:known]
+        if was := before.get("moved"):  # the scorers' work on `known` no longer holds
+            labels = self.known_labels[:fitted], self.known_labels.new_tensor(was["labels"])
+            self.known, self.known_labels = self.known.clone(), torch.cat(labels)
+            self.classes = was["classes"]
         self.added_origins = self.added_origins[: known - fitted]
         self.answered, self.answered_yes = self.answered[:answers], self.answered_yes[:answers]
         self.answered_origins = self.answered_origins[:answers]
@@ -319,9 +354,10 @@ class Memory(nn.Module):
         self._history.append(self._state() | about)
         self.revision += 1
 
-    def _relevant_with(self, name: str, relevant: bool) -> list[str]:
-        matters = {*self.relevant, name} if relevant else set(self.relevant) - {name}
+    def _relevant_with(self, said: Mapping[str, bool]) -> list[str]:
+        matters = [name for name in {*self.relevant, *said} if said.get(name, True)]
         if not matters and len(self.prompts) == 0:
+            name = [*self.relevant, *said][0]
             raise InputError(f"{name!r} is the only relevant class, so it cannot be irrelevant.")
         return sorted(matters)
 

@@ -63,16 +63,21 @@ def write_camtrap_dp(findings: Findings, out: Path, options: Options) -> str:
 
     doubted = {record.camera for record in records if record.clock.reset_at}
     deployments = [
-        _deployment(name, camera, survey) | {"timestampIssues": name in doubted or None}
+        row | {"timestampIssues": name in doubted or None}
         for name, camera in cameras.items()
+        for row in _deployments(name, camera, survey)
     ]
-    _require_deployed(records, deployments, survey)
+    deployed = _deployed(records, deployments, survey)
     files = _grouped(records, "file")
     events = _events(visits(found, options.gap, survey.timezone), survey)
     observations = [*_in_media(findings, files, events, survey), *_of_events(events, survey)]
+    media = [_medium(frames[0], survey) for frames in files.values()]
+    for row in (*media, *observations):  # an event has no medium, and takes that of its first find
+        file = row.get("mediaID") or events[row["eventID"] - 1].visits[0].finds[0][0].file
+        row["deploymentID"] = deployed[file]
     tables = {
         "deployments": deployments,
-        "media": [_medium(frames[0], survey) for frames in files.values()],
+        "media": media,
         "observations": [{"observationID": n} | row for n, row in enumerate(observations, 1)],
     }
     with new_folder(out) as scratch:
@@ -119,29 +124,37 @@ def _lacking(survey: Survey, cameras: dict[str, Camera], records: Sequence[Recor
     return needs + [f"a scientific name for {label!r}" for label in unnamed]
 
 
-def _deployment(name: str, camera: Camera, survey: Survey) -> Row:
-    start, end = (
-        time and time.replace(tzinfo=time.tzinfo or survey.timezone)
-        for time in (camera.start, camera.end)
-    )
-    return {
-        **dict.fromkeys(("deploymentID", "locationID", "locationName"), name),
-        **{"latitude": camera.latitude, "longitude": camera.longitude},
-        **{"deploymentStart": start, "deploymentEnd": end},
-    }
+def _deployments(name: str, camera: Camera, survey: Survey) -> Iterator[Row]:
+    """One for each stretch in which the camera was not off."""
+    assert camera.start and camera.end
+    start, end = (t.replace(tzinfo=t.tzinfo or survey.timezone) for t in (camera.start, camera.end))
+    stretches = camera.working(start.date(), end.date()) or [(start.date(), end.date())]
+    for number, (first, last) in enumerate(stretches, 1):
+        begun = datetime.combine(first, datetime.min.time(), start.tzinfo)
+        ended = datetime.combine(last, datetime.max.time(), end.tzinfo)
+        yield {
+            "deploymentID": name if number == 1 else f"{name} ({number})",
+            **dict.fromkeys(("locationID", "locationName"), name),
+            **{"latitude": camera.latitude, "longitude": camera.longitude},
+            **{"deploymentStart": max(start, begun), "deploymentEnd": min(end, ended)},
+        }
 
 
-def _require_deployed(records: Sequence[Record], deployments: list[Row], survey: Survey) -> None:
-    """A picture outside its deployment would spoil every rate that is computed from the package."""
-    by_name = {row["deploymentID"]: row for row in deployments}
+def _deployed(records: Sequence[Record], deployments: list[Row], survey: Survey) -> dict[str, str]:
+    """Each file's deployment. One outside all would spoil every rate that is computed from them."""
+    by_camera, deployed = defaultdict(list), {}
+    for row in deployments:
+        by_camera[row["locationID"]].append(row)
     for record in records:
-        row, time = by_name[record.camera], _time(record, survey)
-        if not row["deploymentStart"] <= time <= row["deploymentEnd"]:
+        time, rows = _time(record, survey), by_camera[record.camera]
+        if not (rows := [r for r in rows if r["deploymentStart"] <= time <= r["deploymentEnd"]]):
             raise InputError(
                 f"{record.item.id!r} was taken at {_cell(time)}, outside the start and end of the "
                 f"camera {record.camera!r}.\nCorrect them in {survey.path or 'the survey'}. If the "
                 "clock was wrong, give that file's true time under the camera's `clock`."
             )
+        deployed[record.file] = rows[0]["deploymentID"]
+    return deployed
 
 
 def _medium(first: Record, survey: Survey) -> Row:
@@ -150,7 +163,6 @@ def _medium(first: Record, survey: Survey) -> Row:
     path = "/".join(["media", *(part for part in name.parts if part not in ("/", ".."))])
     return {
         "mediaID": first.file,
-        "deploymentID": first.camera,
         "captureMethod": survey.capture_method[0] if len(survey.capture_method) == 1 else None,
         "timestamp": _time(first, survey, of_file=True),
         "filePath": re.sub(r"\.{2,}", ".", path),
@@ -211,7 +223,7 @@ def _in_media(
         return number if inside else None
 
     for name, records in files.items():
-        shared = {"deploymentID": records[0].camera, "mediaID": name, "observationLevel": "media"}
+        shared = {"mediaID": name, "observationLevel": "media"}
         if not any(record.finds for record in records):
             times = [_time(record, survey) for record in records]
             # A picture with only irrelevant objects in it may well show an animal.
@@ -239,9 +251,10 @@ def _of_events(events: list[_Event], survey: Survey) -> Iterator[Row]:
     for number, event in enumerate(events, 1):
         for visit in event.visits:
             yield {
-                **{"deploymentID": visit.camera, "eventID": number, "observationLevel": "event"},
+                **{"eventID": number, "observationLevel": "event"},
                 **{"eventStart": event.start, "eventEnd": event.end},
                 **_observed(visit.label, [find for _, find in visit.finds], survey),
+                "count": visit.most_at_once if any(f.count for _, f in visit.finds) else None,
             }
 
 

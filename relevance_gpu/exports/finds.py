@@ -1,12 +1,10 @@
 """What there is to export: the objects that matter, gathered by the picture that they are in."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 import numpy as np
@@ -18,9 +16,11 @@ from relevance_gpu.data.records import Box, Item
 from relevance_gpu.exports.clocks import Clock, Shot, clocks_of
 from relevance_gpu.exports.survey import Survey
 from relevance_gpu.store.classes import with_classes
-from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.pictures import Pictures
-from relevance_gpu.store.run import BOX, StoredRun, read_rows
+from relevance_gpu.store.run import BOX, StoredRun
+from relevance_gpu.store.runs import Given, Runs, first_rows
+from relevance_gpu.store.season import Part, Season, SeasonPictures
+from relevance_gpu.store.sources import camera_of, file_of
 from relevance_gpu.vocabulary.tree import kind_of
 
 UNKNOWN = "unknown"
@@ -59,6 +59,8 @@ class Find:
     name: str | None = None
     """What the model takes it for, in plain words."""
     name_confidence: float | None = None
+    count: int | None = None
+    """The most individuals at once during its event, where a person has counted them."""
 
     @property
     def caption(self) -> str:
@@ -105,12 +107,16 @@ class Findings:
     group_by: int | None = None
     """The folder level that names the camera, in place of what the run says."""
     survey: Survey = field(default_factory=Survey)
+    season: Season | None = None
+    """The runs that `run` is made of, if there are several."""
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        decision = read_decision(folder, read_rows(folder))
-        # Read again, since a run that is still growing must hold every picture that was decided.
-        return cls(read_rows(folder), decision, Pictures(folder))
+    def read(cls, runs: Given) -> Self:
+        parts = [Part.read(folder) for folder in Runs.of(runs).folders]
+        if len(parts) == 1:
+            return cls(parts[0].run, parts[0].decision, Pictures(parts[0].folder))
+        season = Season(parts)
+        return cls(season.run, season.decision, SeasonPictures(season), season=season)
 
     @cached_property
     def found(self) -> list[Record]:
@@ -168,22 +174,25 @@ class Findings:
 
     @cached_property
     def _items(self) -> dict[str, Item]:
-        firsts = np.unique(self.run.picture, return_index=True)[1]
-        return {item.id: replace(item, box=None) for item in self.run.items(firsts)}
+        return {item.id: replace(item, box=None) for item in self.run.items(first_rows(self.run))}
 
     @cached_property
     def _clocks(self) -> dict[str, Clock]:
-        cameras: dict[str, dict[str, Shot]] = defaultdict(dict)
+        """A camera's files may be numbered afresh on each card, so each run is read by itself."""
+        cameras: dict[str, dict[int, dict[str, Shot]]] = defaultdict(lambda: defaultdict(dict))
         for item in self._items.values():
             if item.time:
                 shown = datetime.fromisoformat(item.time).replace(tzinfo=None)
                 begun = shown - timedelta(seconds=item.seconds or 0)
                 shot = Shot(file_of(item.id), begun, item.seconds is not None)
-                cameras[self._camera(item)].setdefault(shot.file, shot)
+                part = self.season.part_of[item.id] if self.season else 0
+                cameras[self._camera(item)][part].setdefault(shot.file, shot)
         clocks: dict[str, Clock] = {}
-        for name, shots in cameras.items():
+        for name, runs in cameras.items():
             with entry(f"{self.survey.path or 'survey'}, {name}"):
-                clocks |= clocks_of(list(shots.values()), self.survey.true_times(name, shots))
+                true = self.survey.true_times(name, [f for shots in runs.values() for f in shots])
+                for shots in runs.values():
+                    clocks |= clocks_of(list(shots.values()), true)
         return clocks
 
     def _record(self, id_: str) -> Record:
@@ -196,23 +205,9 @@ class Findings:
         return Record(item, self._camera(item), finds, id_ in self._empty, clock, people)
 
     def _camera(self, item: Item) -> str:
-        if item.group and self.group_by is None:
-            return item.group
-        folder = PurePosixPath(*PurePosixPath(item.id).parent.parts[: self.group_by])
-        return str(folder) if folder.parts else _source_name(item)
-
-
-def file_of(id_: str) -> str:
-    """The file in an id, which may be that of a video's frame."""
-    return re.sub(r"#t=[\d.]+$", "", id_).removeprefix("./")
-
-
-def _source_name(item: Item) -> str:
-    """The folder that the picture's id starts from, or a stand-in if it did not come from one."""
-    path, name = Path(item.path or ""), PurePosixPath(file_of(item.id))
-    if path.name != name.name or len(name.parts) >= len(path.parts):
-        return "camera"
-    return path.parents[len(name.parts) - 1].name or "camera"
+        if self.season and self.group_by:
+            item = self.season.own_item(item)
+        return camera_of(item, self.group_by)
 
 
 def _find(row: dict[str, Any]) -> Find:
@@ -230,6 +225,7 @@ def _find(row: dict[str, Any]) -> Find:
         cluster=row["cluster"],
         name=row["name"],
         name_confidence=row["name_confidence"] and _digits(row["name_confidence"]),
+        count=row["count"],
     )
 
 

@@ -3,10 +3,11 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports.finds import UNKNOWN, Findings
-from relevance_gpu.exports.survey import DESIGNS, METHODS
+from relevance_gpu.exports.survey import DESIGNS, METHODS, Camera
 from relevance_gpu.ops.files import atomic_write
 
 _LISTED = 12
@@ -28,7 +29,8 @@ timezone:
 
 # Each camera's position in degrees (WGS 84; south and west are negative), and when it began and
 # ended its watch, such as 2024-03-14 or 2024-03-14 17:05. Under `clock`, correct a clock that was
-# wrong with the true time of one file, such as IMG_0412.JPG: 2024-03-20 14:05.
+# wrong with the true time of one file, such as IMG_0412.JPG: 2024-03-20 14:05. Under `off`, list
+# the times when it did not work, such as 2024-03-22 to 2024-03-29.
 cameras:
 """
 _CLASSES = """
@@ -63,7 +65,7 @@ def _form(findings: Findings) -> str:
     for name, seen in sorted(times.items()):
         hint = f"  # its pictures are from {min(seen)} to {max(seen)}" if seen else ""
         cameras += [f"  {_key(name)}:{hint}\n"]
-        cameras += [f"    {key}:\n" for key in ("latitude", "longitude", "start", "end", "clock")]
+        cameras += [f"    {each.name}:\n" for each in fields(Camera)]
         cameras += [f"      {_key(file)}:  # it went back here\n" for file in sorted(resets[name])]
     classes = [f"  {_key(name)}:\n" for name in findings.classes if name != UNKNOWN]
     return "".join([_PROJECT, *cameras, _CLASSES, *classes])

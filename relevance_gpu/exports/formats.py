@@ -10,11 +10,13 @@ from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
 from relevance_gpu.exports.coco import write_coco
 from relevance_gpu.exports.counts import COUNTS_SIGNATURE, write_counts
+from relevance_gpu.exports.deployments import joined_survey
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
 from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
 from relevance_gpu.exports.megadetector import write_megadetector
 from relevance_gpu.exports.options import Options
+from relevance_gpu.exports.output import remark
 from relevance_gpu.exports.private import Privacy
 from relevance_gpu.exports.sites import (
     HISTORY_SIGNATURE,
@@ -26,13 +28,14 @@ from relevance_gpu.exports.survey import SURVEY_FILE, Survey
 from relevance_gpu.exports.video import write_video
 from relevance_gpu.exports.xmp import write_xmp
 from relevance_gpu.exports.yolo import write_yolo
-from relevance_gpu.names import Names, counted
+from relevance_gpu.names import Names, counted, in_a_sentence
 from relevance_gpu.ops.outputs import COCO_SIGNATURE, Signature, require_own
 from relevance_gpu.pipeline.hardware import device_for
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.decision import DECISION_FILE, WATCHED_FILE
 from relevance_gpu.store.notes import NOTES_FILE
 from relevance_gpu.store.run import REPORT_FILE, RUN_FILE, SKIPPED_FILE
+from relevance_gpu.store.runs import Given, Runs
 from relevance_gpu.store.tables import CLUSTERS_FILE, OBJECTS_FILE, RESULTS_FILE
 
 
@@ -71,23 +74,28 @@ _RUN_FILES = {RUN_FILE, RESULTS_FILE, OBJECTS_FILE, CLUSTERS_FILE, NOTES_FILE, S
 _RUN_FILES |= {DECISION_FILE, WATCHED_FILE, SKIPPED_FILE, REPORT_FILE, "run.model"}
 
 
-def export_run(
-    folder: str | os.PathLike, format: str, out: str | os.PathLike, **options: Any
-) -> str:
+def export_run(folder: Given, format: str, out: str | os.PathLike, **options: Any) -> str:
     """Export the run that `triage` or `Run.save` wrote to `folder`, and say what was written.
 
-    It needs no model, and a review may be open. The options are those of `Run.export`, and the
-    folder's own survey.yaml is used unless `survey` gives another.
+    A list of runs, or a folder of runs, is exported as one. It needs no model, and a review may be
+    open. The options are those of `Run.export`, and the folder's own survey.yaml is used unless
+    `survey` gives another.
     """
-    folder = Path(folder).expanduser()
-    return export(Findings.read(folder), format, out, folder / SURVEY_FILE, **options)
+    runs = Runs.of(folder)
+    return export(Findings.read(runs.folders), format, out, usual_survey(runs), **options)
+
+
+def usual_survey(runs: Runs) -> Path:
+    """That of the folder of runs, unless it holds a single run which has its own."""
+    shared, own = runs.home / SURVEY_FILE, runs.folders[0] / SURVEY_FILE
+    return own if len(runs.folders) == 1 and own.exists() and not shared.exists() else shared
 
 
 def export(
     findings: Findings,
     format: str,
     out: str | os.PathLike,
-    usual_survey: Path | None = None,
+    usual: Path | None = None,
     /,
     *,
     only: str = "relevant",
@@ -117,10 +125,21 @@ def export(
         ):  # those write a form there
             raise InputError(f"{survey} does not exist. Check the path.")
     options = Options(gap, crops, occasion, Privacy(Keep.of(keep), device_for(gpus)))
-    stated = Survey.read(usual_survey if survey is None else survey)
-    findings = replace(findings, only=only, group_by=group_by, survey=stated)
+    findings = replace(findings, only=only, group_by=group_by)
+    if survey is None and findings.season and usual and not usual.exists():
+        findings = replace(findings, survey=joined_survey(findings, usual))
+    else:
+        findings = replace(findings, survey=Survey.read(usual if survey is None else survey))
     said = FORMATS[format].write(findings, _target(out, format), options)
-    return said + options.privacy.remark + _about_resets(findings)
+    return said + options.privacy.remark + _about_runs(findings) + _about_resets(findings)
+
+
+def _about_runs(findings: Findings) -> str:
+    if (season := findings.season) is None:
+        return ""
+    runs = in_a_sentence([part.folder.resolve().name for part in season.parts])
+    copies = sum(len(part.ids) for part in season.parts) - len(season.part_of)
+    return f"\nThe runs are {runs}." + remark(copies, "picture", "Counted once: {} in two of them.")
 
 
 def _about_resets(findings: Findings) -> str:

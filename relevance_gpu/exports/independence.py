@@ -1,6 +1,6 @@
 """Independent events, as camera-trap studies count them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, tzinfo
@@ -28,8 +28,11 @@ class Visit:
 
     @property
     def most_at_once(self) -> int:
-        """The most finds of it in one picture."""
-        return max(Counter(record.item.id for record, _ in self.finds).values())
+        """The most finds of it in one picture. A person's count overrules a picture's boxes."""
+        counts = defaultdict(list)
+        for record, find in self.finds:
+            counts[record.item.id].append(find.count or 0)
+        return max(max(each) or len(each) for each in counts.values())
 
 
 def visits(records: Sequence[Record], gap: float, zone: tzinfo | None) -> list[Visit]:

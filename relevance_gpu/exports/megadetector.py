@@ -9,9 +9,10 @@ from relevance_gpu.data.records import Box
 from relevance_gpu.data.video import Video
 from relevance_gpu.errors import InputError
 from relevance_gpu.exports import pictures
-from relevance_gpu.exports.finds import UNKNOWN, Find, Findings, Record, file_of
+from relevance_gpu.exports.finds import UNKNOWN, Find, Findings, Record
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import summary, write_json
+from relevance_gpu.store.sources import file_of
 
 _RECOGNISED = 0.5  # the format needs a number, and a nearest class has no probability
 _GONE = "The file could no longer be read when the run was exported."

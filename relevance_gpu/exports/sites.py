@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ _HEADER = ("camera", "class", "events", "trap_nights", "events_per_100_nights", 
 SITES_SIGNATURE = table_of(",".join(_HEADER))
 HISTORY_SIGNATURE = table_of("camera,class", r"\d{4}-\d\d-\d\d")
 _MOST_OCCASIONS = 5000
+_LONG_SILENCE = timedelta(days=14)
 
 
 class _Period(NamedTuple):
@@ -45,7 +46,8 @@ def write_sites(findings: Findings, out: Path, options: Options) -> str:
     unknown = sum(not working for working in periods.values())
     note = remark(unknown, "camera", "With no dates, and so with no nights: {}.")
     events = counted(sum(map(len, seen.values())), "independent event")
-    return f"Exported {events} at {counted(len(periods), 'camera')} to {out}.{note}"
+    cameras = counted(len(periods), "camera")
+    return f"Exported {events} at {cameras} to {out}.{note}{_about_silence(findings, periods)}"
 
 
 def write_history(findings: Findings, out: Path, options: Options) -> str:
@@ -73,6 +75,7 @@ def write_history(findings: Findings, out: Path, options: Options) -> str:
     write_csv(out, ("camera", "class", *map(str, starts)), rows)
     undated = sum(visit.day is None for each in seen.values() for visit in each)
     note = remark(undated, "event", "Left out: {} with no date.")
+    note += _about_silence(findings, periods)
     occasions = counted(count, "occasion")
     return f"Exported {occasions} at {counted(len(periods), 'camera')} to {out}.{note}"
 
@@ -80,20 +83,53 @@ def write_history(findings: Findings, out: Path, options: Options) -> str:
 def _visits(findings: Findings, options: Options) -> dict[tuple[str, str], list[Visit]]:
     seen = defaultdict(list)
     for visit in visits(findings.found, options.gap, findings.survey.timezone):
+        if findings.survey.camera(visit.camera).was_off(visit.day):
+            raise InputError(
+                f"{visit.finds[0][0].item.id!r} was taken on {visit.day}, when the survey has the "
+                f"camera {visit.camera!r} off. Correct the survey file."
+            )
         seen[visit.camera, visit.label].append(visit)
     return seen
 
 
-def _periods(findings: Findings) -> dict[str, list[_Period]]:
-    """By camera, the survey's start and end, or else the days of each stretch of its clock."""
-    survey = findings.survey
-    days: dict[str, dict[tuple[str, bool], list[date]]] = defaultdict(lambda: defaultdict(list))
+def _about_silence(findings: Findings, periods: dict[str, list[_Period]]) -> str:
+    """A camera that saw nothing for weeks may have been off, which only its owner knows."""
+    days = _days(findings)
+    silences = [
+        (later - day, name, day, later)
+        for name, stretches in days.items()
+        for taken in stretches.values()
+        for day, later in pairwise(sorted(taken))
+        if later - day > _LONG_SILENCE
+        and any(p.dated and p.first <= day and later <= p.last for p in periods[name])
+    ]
+    if not silences:
+        return ""
+    _, name, day, later = max(silences)
+    others = remark(len(silences) - 1, "other such pause", "So do those of {}.")
+    return (
+        f"\nThe camera {name!r} took no picture from {day} to {later}, and those nights count."
+        f"{others} If it was off, say so under its `off` in {findings.survey.path or 'the survey'}."
+    )
+
+
+def _days(findings: Findings) -> dict[str, dict[tuple[str, bool], set[date]]]:
+    """By camera and by stretch of its clock, the days on which it took pictures."""
+    days: dict[str, dict[tuple[str, bool], set[date]]] = defaultdict(lambda: defaultdict(set))
     for record in findings.everything():
         stretches = days[record.camera]
-        if time := local_time(record, survey.timezone):
-            stretches[record.clock.reset_at, record.clock.dated].append(time.date())
-    periods = {}
-    for name, stretches in sorted(days.items()):
+        if time := local_time(record, findings.survey.timezone):
+            stretches[record.clock.reset_at, record.clock.dated].add(time.date())
+    return days
+
+
+def _periods(findings: Findings) -> dict[str, list[_Period]]:
+    """By camera, the survey's start and end, or else the days of each stretch of its clock.
+
+    The times when the survey has it off are taken out.
+    """
+    survey, periods = findings.survey, {}
+    for name, stretches in sorted(_days(findings).items()):
         spans = [_Period(min(each), max(each), key[1]) for key, each in sorted(stretches.items())]
         start, end = (
             time and time.date() for time in (survey.camera(name).start, survey.camera(name).end)
@@ -104,5 +140,9 @@ def _periods(findings: Findings) -> dict[str, list[_Period]]:
             spans = [_Period(start or spans[0].first, end or spans[0].last)]
         if any(span.last < span.first for span in spans):
             raise InputError(f"The camera {name!r} ends before it starts. Correct the survey file.")
-        periods[name] = spans
+        periods[name] = [
+            _Period(*working, span.dated)
+            for span in spans
+            for working in survey.camera(name).working(span.first, span.last)
+        ]
     return periods

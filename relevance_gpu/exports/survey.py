@@ -33,8 +33,22 @@ class Camera:
     longitude: float | None = None
     start: datetime | None = None
     end: datetime | None = None
+    off: list[tuple[date, date]] = field(default_factory=list)
+    """Each day on which it stopped, with the day on which it started again, in order."""
     clock: dict[str, datetime] = field(default_factory=dict)
     """The true times of some of its files."""
+
+    def was_off(self, day: date | None) -> bool:
+        return day is not None and any(stopped < day < started for stopped, started in self.off)
+
+    def working(self, first: date, last: date) -> list[tuple[date, date]]:
+        """The first and last day of each stretch between these two in which it was not off."""
+        stretches = []
+        for stopped, started in self.off:
+            if first <= min(stopped, last):
+                stretches.append((first, min(stopped, last)))
+            first = max(first, started)
+        return [*stretches, (first, last)] if first <= last else stretches
 
     @property
     def position(self) -> Point | None:
@@ -161,8 +175,21 @@ def _camera(value: Any) -> Camera:
         _parsed(given, "longitude", lambda x: _degrees(x, 180), "degrees from -180 to 180"),
         _parsed(given, "start", lambda x: _moment(x, time.min), dates),
         _parsed(given, "end", lambda x: _moment(x, time(23, 59, 59)), dates),
+        _pauses(given.get("off")),
         _true_times(_mapping(given.get("clock"))),
     )
+
+
+def _pauses(given: Any) -> list[tuple[date, date]]:
+    def days(written: str) -> tuple[date, date]:
+        stopped, started = (_moment(day.strip(), time.min).date() for day in written.split(" to "))
+        if started < stopped:
+            raise ValueError(written)
+        return stopped, started
+
+    listed = given if isinstance(given, list) else (_text(given) or "").split(",")
+    each = (_parsed({"off": x}, "off", days, "2024-03-14 to 2024-04-02") for x in listed)
+    return sorted(filter(None, each))
 
 
 def _true_times(given: dict[Any, Any]) -> dict[str, datetime]:

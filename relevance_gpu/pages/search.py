@@ -5,6 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from jinja2 import Template
 
 from relevance_gpu.data.records import Item, why
@@ -12,6 +13,9 @@ from relevance_gpu.data.thumbnails import crop_of, data_url, data_urls
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import replacing, write_csv
 from relevance_gpu.ops.outputs import table_of
+from relevance_gpu.pages.private import blur_people
+from relevance_gpu.pages.view import facts
+from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import BOX
 from relevance_gpu.store.tables import RESULTS_FILE
@@ -34,14 +38,25 @@ class Found(NamedTuple):
     item: Item
 
 
-def write_search(folder: Path, query: Item | str, found: Sequence[Found], searched: int) -> None:
+def write_search(
+    folder: Path,
+    query: Item | str,
+    found: Sequence[Found],
+    searched: int,
+    keep: Keep,
+    device: torch.device,
+) -> None:
     """Write what was `found` among `searched` objects for a picture or for words."""
     shown = found[:_SHOWN]
+    images = [facts(hit.item) | _thumbnail(hit) for hit in shown]
+    asked = [] if isinstance(query, str) else [facts(query) | {"src": data_urls([query], _SIZE)[0]}]
+    hidden = None if keep.people else blur_people([*asked, *images], device)
     template = (files("relevance_gpu.pages") / "assets" / "search.html").read_text("utf-8")
     page = Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
         words=query if isinstance(query, str) else Path(query.path or query.id).name,
-        picture=None if isinstance(query, str) else data_urls([query], _SIZE)[0],
-        hits=list(zip(shown, map(_thumbnail, shown), strict=True)),
+        picture=asked and asked[0]["src"],
+        hidden=hidden,
+        hits=list(zip(shown, images, strict=True)),
         count=len(found),
         searched=searched,
     )

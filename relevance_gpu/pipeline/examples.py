@@ -2,9 +2,11 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -12,8 +14,11 @@ from torch.nn.functional import normalize
 from relevance_gpu.data.images import open_picture
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.thumbnails import Opener, data_urls
+from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.info import Example
+from relevance_gpu.detector.origins import Rows
 from relevance_gpu.ops.files import atomic_write, cache_folder
+from relevance_gpu.store.run import StoredRun
 
 _IN_ALL = 480
 _PER_CLASS = (2, 16)
@@ -34,6 +39,30 @@ def choose_examples(known: Objects, opened: Opener = open_picture) -> list[Examp
         candidates = members[:: -(-len(members) // _CANDIDATES)]
         rows += [candidates[i] for i in _cover(known.looks[candidates], count)]
     return described(rows, [known.items[row] for row in rows], opened)
+
+
+def add_examples(
+    detector: RelevanceDetector,
+    names: Sequence[str],
+    matters: Mapping[str, bool],
+    run: StoredRun,
+    rows: np.ndarray,
+    opened: Opener = open_picture,
+) -> None:
+    """Make these rows examples of the classes `names`, with thumbnails until a class has enough."""
+    first, info = len(detector.known), detector.info
+    named = Rows(run.embeddings[rows].cpu(), run.origins[rows])
+    detector.add_named(named, names, matters)
+    info.examples = [each for each in info.examples if each.row < first]
+    labels = detector.known_labels.cpu().numpy()
+    shown = np.bincount(labels[[each.row for each in info.examples]], minlength=labels.max() + 1)
+    fitted = len(detector.known) - len(detector.added_origins)
+    added = Rows(detector.known[fitted:].cpu(), detector.added_origins.cpu())
+    places = fitted + named.last_in(added).numpy()
+    for label in np.unique(labels[first:]):
+        new = np.flatnonzero((places >= first) & (labels[places] == label))[:_CANDIDATES]
+        if len(chosen := new[_cover(run.looks[rows[new]], _PER_CLASS[1] - shown[label])]):
+            info.examples += described(places[chosen].tolist(), [*run.items(rows[chosen])], opened)
 
 
 def described(rows: list[int], items: list[Item], opened: Opener = open_picture) -> list[Example]:

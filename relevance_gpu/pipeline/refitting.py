@@ -1,4 +1,4 @@
-"""What becomes of a model's answers when another fit takes its file."""
+"""Fitting again without losing a model's answers: by adding to it, or by retelling them."""
 
 import logging
 from collections.abc import Iterator
@@ -6,19 +6,50 @@ from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import as_fitted, fingerprint
 from relevance_gpu.detector.info import key_of
-from relevance_gpu.errors import InputError
+from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import counted
-from relevance_gpu.pipeline.examples import row_showing
+from relevance_gpu.ops.tensors import fingerprints
+from relevance_gpu.pipeline.examples import add_examples, row_showing
 from relevance_gpu.pipeline.retelling import retell
+from relevance_gpu.store.run import StoredRun
 
 log = logging.getLogger(__name__)
+
+
+def extend(detector: RelevanceDetector, examples: Objects, relevant: list[str] | None) -> None:
+    """Add labelled examples, as if a person had named them in a review.
+
+    `relevant` lists classes that matter from now on. Left out, every new class does.
+    """
+    run, known = StoredRun.of(examples, None, {}), list(detector.classes)
+    spelt = {name.casefold(): name for name in known} | {name: name for name in known}
+
+    def spelling(name: str) -> str:
+        return spelt.get(name) or spelt.get(name.casefold(), name)
+
+    labels = np.array([spelling(str(item.label)) for item in examples.items])
+    listed = [*map(spelling, relevant or [])]
+    require_among(listed, sorted({*known, *labels.tolist()}), "class")
+    for name in sorted((set(listed) & set(known)) - set(detector.relevant)):
+        detector.set_relevant(name, True)
+    fitted = as_fitted(detector)
+    again = torch.isin(fingerprints(run.embeddings.cpu()), fingerprints(fitted.known)).numpy()
+    shown = {(each.content, each.box) for each in fitted.info.examples if each.content}
+    again |= [(item.content, item.box) in shown for item in examples.items]
+    if names := labels[~again].tolist():
+        matters = {name: relevant is None or name in listed for name in names if name not in known}
+        add_examples(detector, names, matters, run, np.flatnonzero(~again))
+    if again.any():
+        log.info("Left out: %s that it was fitted with.", counted(int(again.sum()), "example"))
 
 
 def set_aside(path: Path) -> None:

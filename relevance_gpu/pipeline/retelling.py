@@ -1,6 +1,6 @@
 """Telling a model again, step by step, what a person has told another or an earlier one."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from relevance_gpu.detector import RelevanceDetector
@@ -9,10 +9,7 @@ from relevance_gpu.detector.origins import Rows
 
 
 def retell(
-    told: RelevanceDetector,
-    detector: RelevanceDetector,
-    fitted_rows: Mapping[int, int | None],
-    left_out: Collection[int] = (),
+    told: RelevanceDetector, detector: RelevanceDetector, fitted_rows: Mapping[int, int | None]
 ) -> None:
     """Make each change of `told` to `detector`, which has had none, so that each can be undone.
 
@@ -20,31 +17,31 @@ def retell(
         told: The model with the changes.
         detector: The model to change.
         fitted_rows: Where the examples that `told` was fitted with are in `detector`.
-        left_out: Rows that were added to the known of `told`, and are not to be added again.
     """
     earlier, steps = copy_of(told), []
     while change := last_change(earlier):
-        matters, answers, known = (
-            change.name in earlier.relevant,
-            len(earlier.answered),
-            earlier.known,
-        )
+        relevant, answers, known = earlier.relevant, len(earlier.answered), earlier.known
+        names = [earlier.classes[label] for label in earlier.known_labels[[*change.named]]]
         earlier.undo()
         point = None if change.row is None else known[change.row].clone()
-        added = [row for row in range(len(earlier.known), len(known)) if row not in left_out]
-        steps.append((change, matters, point, slice(len(earlier.answered), answers), added))
+        steps.append((change, relevant, point, slice(len(earlier.answered), answers), names))
 
     fitted, places = len(earlier.known), dict(fitted_rows)
-    for change, matters, point, part, added in reversed(steps):
+    first, amendments = len(detector.known), iter(told.amendments)
+    for change, relevant, point, part, names in reversed(steps):
         if change.kind == "answers":
             given = told.answered, told.answered_yes, told.answered_origins
             detector.add_feedback(*(each[part] for each in given))
-        elif change.kind == "named" and added:
-            places |= {row: place for place, row in enumerate(added, len(detector.known))}
-            origins = told.added_origins[[row - fitted for row in added]]
-            detector.add_class(str(change.name), told.known[added], matters, origins)
+        elif change.kind == "named":
+            added = [*change.named]
+            rows = Rows(told.known[added], told.added_origins[[row - fitted for row in added]])
+            detector.add_named(rows, names, {name: name in relevant for name in names})
+            taken = rows.last_in(Rows(detector.known[first:].cpu(), detector.added_origins.cpu()))
+            places |= dict(zip(added, (first + taken).tolist(), strict=True))
+        elif change.kind == "amended":
+            detector.amend(next(amendments))
         elif change.kind == "relevance" and change.name in detector.classes:
-            detector.set_relevant(change.name, matters)
+            detector.set_relevant(change.name, change.name in relevant)
         elif change.row is not None and (place := places.get(change.row)) is not None:
             detector.correct_example(place, point)
     detector.info.examples += [
@@ -54,20 +51,3 @@ def retell(
         and (place := places.get(each.row)) is not None
     ]
     detector.info.drawn = told.info.drawn
-
-
-def forget_names(detector: RelevanceDetector, objects: Rows, but: str) -> None:
-    """Take these objects out of every class that a person named them as, other than `but`."""
-    fitted = len(detector.known) - len(detector.added_origins)
-    if fitted == len(detector.known):
-        return
-    named = Rows(detector.known[fitted:].cpu(), detector.added_origins.cpu())
-    same = named.last_in(Rows(objects.points.cpu(), objects.origins.cpu())) >= 0
-    rows = {fitted + place for place in same.nonzero().ravel().tolist()}
-    if rows := {row for row in rows if detector.classes[int(detector.known_labels[row])] != but}:
-        told = copy_of(detector)
-        while detector.undo():
-            pass
-        examples = detector.info.examples
-        detector.info.examples = [e for e in examples if e.row < fitted and e.key is None]
-        retell(told, detector, {row: row for row in range(fitted)}, rows)

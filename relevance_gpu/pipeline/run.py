@@ -10,15 +10,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from relevance_gpu.data.records import Objects, as_label
+from relevance_gpu.data.records import as_label
 from relevance_gpu.detector import Prepared, RelevanceDetector
 from relevance_gpu.detector.history import last_added
-from relevance_gpu.detector.origins import Rows
 from relevance_gpu.errors import InputError
-from relevance_gpu.pipeline.examples import choose_examples
+from relevance_gpu.pipeline.examples import add_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import rank
-from relevance_gpu.pipeline.retelling import forget_names
 from relevance_gpu.scorers.settings import require_count
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import UNANSWERED, YES, Results
@@ -27,8 +25,6 @@ from relevance_gpu.store.tables import Tables, clusters_table
 
 ObjectRows: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table
 """Rows of `Run.objects` or `Run.pictures`. Their `id` and `object` say which are meant."""
-
-_EXAMPLES_FROM = 256
 
 
 class ScoredRun:
@@ -176,17 +172,8 @@ class ScoredRun:
         rows = rows[self.answers[rows] != YES - relevant]
         if not len(rows):
             raise InputError("None of those can be named so: they have the opposite answer.")
-        forget_names(detector, Rows(self.stored.embeddings[rows], self.stored.origins[rows]), name)
-        points, first = self.stored.embeddings[rows], len(detector.known)
-        items = [replace(self.stored.item(row), label=name) for row in rows[:_EXAMPLES_FROM]]
-        examples = choose_examples(
-            Objects(self.stored.looks[rows[: len(items)]], items), self.originals.open
-        )
-        detector.add_class(name, points, relevant, self.stored.origins[rows])
-        detector.info.examples = [
-            *(e for e in detector.info.examples if e.row < first),
-            *(replace(e, row=first + e.row) for e in examples),
-        ]
+        names = [name] * len(rows)
+        add_examples(detector, names, {name: relevant}, self.stored, rows, self.originals.open)
         return name, len(rows)
 
     @property

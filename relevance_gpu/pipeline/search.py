@@ -3,7 +3,7 @@
 import heapq
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from relevance_gpu.pipeline.hardware import Hardware, device_for
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.sources import open_source
 from relevance_gpu.store.index import Index
+from relevance_gpu.store.runs import Given, Runs, owners, picture_keys
 
 MAX_TOP = 100_000
 
@@ -47,24 +48,20 @@ class Search:
     """Searches the runs that `triage` or `watch` wrote. Hits come best first. Not thread-safe.
 
     Args:
-        folders: The runs. They must come from one encoder.
+        folders: Runs, or folders of runs. They must come from one encoder.
         embedder: Embeds a query. Left out: the runs' encoder, which is loaded when first needed.
+        copies: Whether a picture that is in several runs is found in each, and not just the first.
     """
 
     def __init__(
-        self, folders: Iterable[str | os.PathLike], embedder: Embedder | None = None
+        self, folders: Given, embedder: Embedder | None = None, copies: bool = False
     ) -> None:
-        distinct: dict[Path, Path] = {}
-        for folder in (Path(each).expanduser() for each in folders):
-            distinct.setdefault(folder.resolve(), folder)
-        if not distinct:
-            raise InputError("Give at least one run: the --out folder of a `triage`.")
-        self.folders = list(distinct.values())
+        self.folders, self._copies = Runs.of(folders).folders, copies
         self._embedder = embedder or Embedder(None, None, Hardware.of(device_for(None), None), 0)
         self._adopt([Index(folder) for folder in self.folders])
 
     def __len__(self) -> int:
-        return sum(len(index.run.rows) for index in self._indexes)
+        return sum(int(listed.sum()) for listed in self._listed)
 
     def item(self, run: int, row: int) -> Item:
         """The picture and box of a hit."""
@@ -137,6 +134,7 @@ class Search:
             (-similarity, run, row)
             for run, index in enumerate(self._indexes)
             for row, similarity in zip(*rank(index, query, top), strict=True)
+            if self._listed[run][row]
         )
         hits = []
         for negated, run, row in heapq.nsmallest(top, found):
@@ -174,6 +172,10 @@ class Search:
             if not encoder and len(indexes) > 1:
                 log.warning("%s names no encoder. It is taken to be the others'.", index.folder)
         self._indexes, self._encoder = indexes, encoders[first]
+        self._listed = [np.ones(len(index.run.rows), bool) for index in indexes]
+        if len(indexes) > 1 and not self._copies:
+            found = owners([picture_keys(index.run, index.embeddings) for index in indexes])
+            self._listed = [(found[n] == n)[index.run.picture] for n, index in enumerate(indexes)]
 
     def _wanted(self) -> EncoderSettings:
         if not (self._encoder or self._embedder.name):

@@ -18,7 +18,9 @@ from relevance_gpu.exports.finds import Findings
 from relevance_gpu.exports.folders import export_alerts
 from relevance_gpu.exports.formats import FORMATS, export
 from relevance_gpu.exports.survey import SURVEY_FILE
+from relevance_gpu.pipeline.amending import counting, joining, split_at
 from relevance_gpu.review.filters import Filter
+from relevance_gpu.review.screens import Naming
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.decision import decision_of
 
@@ -26,16 +28,16 @@ WINDOW = "X-Window"
 """The header in which a page names its browser tab."""
 
 
-def _field(name: str, *kinds: type) -> Any:
-    """A value from the request's JSON, which must be of one of these types."""
-    body = request.get_json()
+def _field(name: str, *kinds: type, within: Any = None) -> Any:
+    """A value from the request's JSON, or a part of that. It must be of one of these types."""
+    body = request.get_json() if within is None else within
     if not isinstance(body, dict) or type(body.get(name)) not in kinds:
         abort(400, f"The request has no valid {name!r}.")
     return body.get(name)
 
 
-def _rows(session: Session, name: str = "rows", *others: type) -> np.ndarray:
-    rows = _field(name, list, *others) or []
+def _rows(session: Session, name: str = "rows", *others: type, within: Any = None) -> np.ndarray:
+    rows = _field(name, list, *others, within=within) or []
     if not all(type(row) is int and 0 <= row < len(session.stored.rows) for row in rows):
         abort(400, "The request names a row that is not in this run.")
     return np.array(rows, np.int64)
@@ -85,10 +87,34 @@ def _set_threshold(session: Session) -> str:
     return session.set_threshold(threshold)
 
 
-def _draw(session: Session) -> str:
+def _row(session: Session) -> int:
     if len(rows := _rows(session)) != 1:
-        abort(400, "A box is drawn in one picture.")
-    return session.draw(int(rows[0]), _box())
+        abort(400, "That is done to one object, or in one picture.")
+    return int(rows[0])
+
+
+def _confirm(session: Session) -> str:
+    def namings(field: str) -> list[Naming]:
+        return [
+            Naming(
+                _field("name", str, NoneType, within=each),
+                _rows(session, within=each),
+                _field("relevant", bool, within=each),
+            )
+            for each in _field(field, list)
+        ]
+
+    return session.confirm(namings("named"), namings("pickedOut"))
+
+
+def _join(session: Session) -> str:
+    if len(rows := _rows(session).tolist()) != 2:
+        abort(400, "Two events are joined at a time.")
+    if (season := session.files.season) and len(
+        {season.part_of[session.stored.item(row).id] for row in rows}
+    ) > 1:
+        raise InputError("Those events are in two runs, and so cannot be joined.")
+    return session.amend(joining(session.stored, *rows))
 
 
 def _box() -> Box:
@@ -121,8 +147,11 @@ def _findings(session: Session, by: Filter) -> Findings:
     )
     decision = decision_of(stored, results).append_column("wanted", pa.array(shown))
     rows = np.sort(results.row[taken])
-    run = replace(stored, rows=stored.rows.take(rows), embeddings=stored.embeddings[:0])
-    return Findings(run, decision.filter(taken), session.viewer.pictures)
+    run = replace(
+        stored, rows=stored.rows.take(rows), embeddings=stored.embeddings[:0], amended=None
+    )
+    files = session.files
+    return Findings(run, decision.filter(taken), files.pictures, season=files.season)
 
 
 def _unused(folder: Path, name: str, suffix: str = "") -> Path:
@@ -134,7 +163,12 @@ ACTIONS: dict[str, Callable[[Session], str]] = {
     "answer": _answer,
     "name": _name,
     "group": _answer_group,
-    "draw": _draw,
+    "confirm": _confirm,
+    "draw": lambda session: session.draw(_row(session), _box()),
+    "zone": lambda session: session.ignore(_row(session), _box()),
+    "count": lambda s: s.amend(counting(s.stored, _row(s), _field("count", int))),
+    "split": lambda session: session.amend(split_at(session.stored, _row(session))),
+    "join": _join,
     "redraw": lambda session: session.redraw(_field("example", int), _box()),
     "class": lambda session: session.set_relevant(_field("name", str), _field("relevant", bool)),
     "guess": Session.guess_names,

@@ -6,8 +6,10 @@ import numpy as np
 
 from relevance_gpu.detector import history
 from relevance_gpu.pages.view import Viewer
+from relevance_gpu.pipeline.amending import Amendment, rows_of
 from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.store.results import YES
+from relevance_gpu.store.sources import camera_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ def last_change(run: ScoredRun, viewer: Viewer) -> Change | None:
         return Change(f"saying that {step.name} {matters}")
     if step.kind == "corrected":
         return Change(f"the new crop of an example of {step.name}")
+    if step.kind == "amended":
+        return _amended(run, run.detector.amendments[-1])
     told = run.prepared.last_in(history.last_added(run.detector)).cpu().numpy()
     rows = np.flatnonzero(told >= 0)
     if not len(rows):
@@ -39,6 +43,19 @@ def last_change(run: ScoredRun, viewer: Viewer) -> Change | None:
     shown = rows[np.sort(np.unique(run.stored.event[rows], return_index=True)[1])][::-1]
     what = viewer.name_of(shown)
     if step.kind == "named":
-        return Change(f"naming {what} as {step.name}", int(shown[0]))
+        return Change(f"naming {what}" + f" as {step.name}" * bool(step.name), int(shown[0]))
     answer = "yes" if run.answers[shown[0]] == YES else "no"
     return Change(f"the {answer} on {what}", int(shown[0]))
+
+
+def _amended(run: ScoredRun, amendment: Amendment) -> Change | None:
+    if not (rows := rows_of(run.stored, amendment)):
+        return None
+    item = run.stored.item(rows[0])
+    words = {
+        "split": f"the new event from {item.id} on",
+        "join": f"joining two events at {item.id}",
+        "count": f"the count of {amendment.get('count')} at {item.id}",
+        "zone": f"the zone to ignore at the camera {camera_of(item)}",
+    }
+    return Change(words[amendment["kind"]], rows[0])

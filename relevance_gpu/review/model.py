@@ -1,8 +1,11 @@
-"""The model that a run records, held by one review at a time and saved after every change."""
+"""The model that the runs record, held by one review at a time and saved after every change."""
 
 import logging
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
+import torch
 from filelock import FileLock, Timeout
 
 from relevance_gpu.api.pipeline import RelevancePipeline
@@ -10,25 +13,30 @@ from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline.refitting import models_set_aside
+from relevance_gpu.review.files import RunFiles
 from relevance_gpu.store.decision import read_decision
 from relevance_gpu.store.run import StoredRun
+
+Loader = Callable[[Path], RelevanceDetector]
 
 log = logging.getLogger(__name__)
 
 
 class LockedModel:
-    """Finds, locks and loads the model of `run`, or the one at `moved_to`."""
+    """Finds, locks and loads the model of the runs, or the one at `moved_to`."""
 
     def __init__(
-        self, run: StoredRun, folder: Path, moved_to: Path | None, gpus: int | None = None
+        self, runs: Sequence[RunFiles], moved_to: Path | None, gpus: int | None = None
     ) -> None:
-        places = [moved_to] if moved_to else [folder / path for path in run.model_paths]
-        found = [place.resolve() for place in places if place.is_file()]
-        if not found:
-            raise InputError(
-                f"The model {places[-1]} is not there. Give its place with --detector."
-            )
-        self.path = _with_the_answers(found[0], run, folder)
+        loaded = cache(lambda path: RelevancePipeline.load(path, gpus=gpus))
+
+        def load(path: Path) -> RelevanceDetector:
+            return loaded(path).detector
+
+        own = [
+            _with_the_answers(_place(run, moved_to), run.saved, run.folder, load) for run in runs
+        ]
+        self.path = _shared(own, runs, load)
         # The system lets go of this lock when the process ends, however it ends.
         self._lock = FileLock(self.path.with_name(f".{self.path.name}.lock"), thread_local=False)
         try:
@@ -38,7 +46,9 @@ class LockedModel:
                 f"Another review is using {self.path}. Finish that one first."
             ) from None
         try:
-            self.pipeline = RelevancePipeline.load(self.path, gpus=gpus)
+            self.pipeline = loaded(self.path)
+            if not self.pipeline.model.is_untouched(self.path):  # another review has just ended
+                self.pipeline = RelevancePipeline.load(self.path, gpus=gpus)
         except BaseException:
             self.close()
             raise
@@ -60,14 +70,42 @@ class LockedModel:
         self._lock.release()
 
 
-def _with_the_answers(path: Path, run: StoredRun, folder: Path) -> Path:
+def _place(run: RunFiles, moved_to: Path | None) -> Path:
+    places = [moved_to] if moved_to else [run.folder / path for path in run.saved.model_paths]
+    if not (found := [place.resolve() for place in places if place.is_file()]):
+        raise InputError(f"The model {places[-1]} is not there. Give its place with --detector.")
+    return found[0]
+
+
+def _shared(paths: Sequence[Path], runs: Sequence[RunFiles], load: Loader) -> Path:
+    """The one of the runs' models that serves them all, and has been told all that any has."""
+    distinct = list(dict.fromkeys(reversed(paths)))
+    for path in distinct:
+        others = [(other, run) for other, run in zip(paths, runs, strict=True) if other != path]
+        model = load(path)
+        if all(_serves(model, run.saved) and _knows_all(model, load(p)) for p, run in others):
+            return path
+    raise InputError(
+        f"These runs are from different models, such as {distinct[0]} and {distinct[1]}. Triage "
+        "them with one, or review them one at a time."
+    )
+
+
+def _knows_all(model: RelevanceDetector, other: RelevanceDetector) -> bool:
+    return other.additions <= model.additions and all(
+        torch.equal(getattr(other, name), getattr(model, name)[: len(getattr(other, name))])
+        for name in ("answered_origins", "answered_yes", "added_origins")
+    )
+
+
+def _with_the_answers(path: Path, run: StoredRun, folder: Path, load: Loader) -> Path:
     """`path`, unless a later fit has set the run's model aside and lacks its answers."""
-    model = RelevanceDetector.load(path)
+    model = load(path)
     serves, asides = _serves(model, run), models_set_aside(path)
     if serves and (model.additions or not asides or not _was_answered(run, folder)):
         return path
     for aside in asides:
-        if _serves(RelevanceDetector.load(aside), run):
+        if _serves(load(aside), run):
             log.warning("%s was fitted again, so this run's answers are in %s.", path, aside)
             return aside
     if serves:

@@ -90,7 +90,7 @@ def create_app(
         if "of" in request.args:
             return about | {"image": facts(item)}
         with lock:
-            return about | surroundings(session.viewer, row, window)
+            return about | surroundings(session, row, window)
 
     @app.get(f"/{token}/news")
     def news() -> Json:

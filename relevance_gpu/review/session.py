@@ -13,27 +13,27 @@ import numpy as np
 from relevance_gpu.data.records import Box
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import counted
-from relevance_gpu.ops.files import atomic_write, file_stamp, replacing
-from relevance_gpu.ops.outputs import require_own_files
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
-from relevance_gpu.pages.report import is_stale, mark_stale, write_report
+from relevance_gpu.pages.report import mark_stale
 from relevance_gpu.pages.view import Viewer
+from relevance_gpu.pipeline.amending import Amendment, with_amendments, zones_of
 from relevance_gpu.pipeline.drawing import draw_missed, redraw_example, with_drawn
 from relevance_gpu.pipeline.examples import example_places
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.run import ScoredRun
-from relevance_gpu.pipeline.saving import keep_finds
 from relevance_gpu.review.audit import Audit
 from relevance_gpu.review.changes import Change, last_change
+from relevance_gpu.review.files import Files, RunFiles
 from relevance_gpu.review.filters import Filter
 from relevance_gpu.review.model import LockedModel
-from relevance_gpu.store.decision import DECISION_FILE, decision_of, write_decision
-from relevance_gpu.store.notes import NOTES_FILE, Notes
+from relevance_gpu.review.screens import Naming, Screens
+from relevance_gpu.review.zones import write_zones, zone_at
+from relevance_gpu.store.notes import Notes
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
-from relevance_gpu.store.run import REPORT_FILE, RUN_FILE, StoredRun, run_name
-from relevance_gpu.store.tables import RESULTS_FILE, SIGNATURES, Tables
+from relevance_gpu.store.run import StoredRun
+from relevance_gpu.store.runs import Given, Runs
 
 _RANKINGS_KEPT = 8
 
@@ -41,17 +41,20 @@ log = logging.getLogger(__name__)
 
 
 class Session:
-    """A run with its model. Each change returns a sentence for the operator. Not thread-safe."""
+    """A run, or several as one, with its model.
+
+    Each change returns a sentence for the operator. Not thread-safe.
+    """
 
     def __init__(
-        self, folder: Path, model: Path | None = None, seed: int = 0, gpus: int | None = None
+        self, runs: Given, model: Path | None = None, seed: int = 0, gpus: int | None = None
     ) -> None:
-        self.folder, self.seed, self.gpus = folder, seed, gpus
+        self.seed, self.gpus = seed, gpus
         self._authors: dict[int, str | None] = {}  # by a change's place in the model's history
-        self._read()
-        require_own_files(folder, SIGNATURES, "triage")
-        self._notes = self._saved_notes = Notes.read(folder, self.saved)
-        self.model = LockedModel(self.saved, folder, model, gpus)
+        self.files = Files(Runs.of(runs))
+        self.folder = self.files.home
+        self._notes = self._saved_notes = Notes.read(self.files.notes, self.saved)
+        self.model = LockedModel(self.files.runs, model, gpus)
         try:
             self.revision = -1
             self._shown: dict[int, Results] = {}
@@ -64,15 +67,18 @@ class Session:
             raise
 
     @property
+    def saved(self) -> StoredRun:
+        return self.files.saved
+
+    @property
     def stored(self) -> StoredRun:
-        """The rows of run.arrow, which are `saved`, and then the boxes that a person has drawn."""
+        """The `saved` rows and then the boxes that a person has drawn, with their amendments."""
         return self.run.stored
 
     @property
     def behind(self) -> bool:
         """Whether a watch has written to the run since it was read."""
-        changed = file_stamp(self.folder / RUN_FILE) != self._run_stamp
-        return changed and run_name(self.folder) == self.saved.name
+        return self.files.behind
 
     @property
     def results(self) -> Results:
@@ -163,13 +169,34 @@ class Session:
             )
         return "Saved: the example has its new crop."
 
+    def confirm(self, named: Sequence[Naming], picked_out: Sequence[Naming] = ()) -> str:
+        """Name the events of a screenful, but for those that were picked out."""
+        with self._changing():
+            said = self.screens.confirm(named)
+        self.screens.pick_out(picked_out)
+        return said
+
+    def ignore(self, row: int, box: Box) -> str:
+        """Ignore the objects in `box`, in all the pictures of the camera of `row`."""
+        before = self.stored.empty.sum()
+        said = self.amend(zone_at(self.stored, self.files.season, row, box))
+        said += f" It takes out {counted(int(self.stored.empty.sum() - before), 'object')}."
+        later = f" For the next card, give triage --ignore {self._zones_file}"
+        return said + later * bool(self._zones_file)
+
+    def amend(self, amendment: Amendment) -> str:
+        with self._changing():
+            self.run.detector.amend(amendment)
+        return f"Saved: {self.last_change.words if self.last_change else 'the correction'}."
+
     def set_relevant(self, name: str, relevant: bool) -> str:
         with self._changing():
             self.run.detector.set_relevant(name, relevant)
         return f"Saved: {name} {'matters' if relevant else 'does not matter'}."
 
     def undo(self) -> str:
-        change = self.last_change
+        if (change := self.last_change) is None and self.run.detector.additions:
+            raise InputError("There is nothing to undo here: the last answer was in another run.")
         with self._changing():
             self.run.undo()
         return f"Undone: {change.words if change else 'the last change'}."
@@ -195,10 +222,10 @@ class Session:
 
     def catch_up(self) -> str:
         """Take in what a watch has added to the run."""
-        self._require_same_run()
+        self.files.require_same_runs()
         before = int(self.saved.picture.max())
         if self.behind:
-            self._read()
+            self.files.read()
             self._adopt()
             self._publish()
             self._mend_tables()
@@ -209,45 +236,39 @@ class Session:
         try:
             if self.behind:
                 self.catch_up()
-            if file_stamp(self.folder / RUN_FILE) == self._run_stamp and is_stale(self.folder):
-                log.info("Writing %s again.", self.folder / REPORT_FILE)
-                keep_finds(self.folder, self.stored, self.results)
-                with atomic_write(self.folder / REPORT_FILE) as path:
-                    write_report(path, self.viewer, self.map)
+            self.files.close()
         finally:
             self.model.close()
 
-    def _read(self) -> None:
-        stamp = file_stamp(self.folder / RUN_FILE)
-        self.saved, self._run_stamp = StoredRun.read(self.folder), stamp
-
-    def _adopt(self, stored: StoredRun | None = None) -> None:
+    def _adopt(self, drawn: StoredRun | None = None) -> None:
         """Rank another set of rows. Its clusters are new, so no earlier ranking still counts."""
-        stored = stored or with_drawn(self.saved, self.model.pipeline.detector)
+        detector = self.model.pipeline.detector
+        stored = with_amendments(drawn or with_drawn(self.saved, detector), detector)
         self.run = ScoredRun(stored, self.model.pipeline.model, threshold=self._notes.threshold)
-        self.run.originals = Pictures(self.folder)
-        self.places, self._tables = Places(stored), Tables(stored, for_spreadsheets=True)
+        self.run.originals, self._amendments = self.files.pictures, detector.amendments
+        self.files.follow(self.run)
+        self.zones = zones_of(stored, detector)
+        self._zones_file = write_zones(self.folder, self.zones)
+        self.places, self.screens = Places(stored), Screens(self.run)
         self.map = Map(stored, self.run.detector, self.results)
         self._shown.clear()
         self.likely = {}
 
-    def _follow_drawn(self) -> None:
-        stored = with_drawn(self.saved, self.run.detector)
-        if len(stored.rows) != len(self.stored.rows):
-            self._adopt(stored)
+    def _follow_rows(self) -> None:
+        detector = self.run.detector
+        drawn = with_drawn(self.saved, detector)
+        if len(drawn.rows) != len(self.stored.rows) or detector.amendments != self._amendments:
+            self._adopt(drawn)
 
     def _mend_tables(self) -> None:
         """The last review may have been killed, or the model have learnt from another run."""
-        table = self.folder / RESULTS_FILE
-        before = table.is_file() and table.read_bytes()
-        self._write()
-        if (table.is_file() and table.read_bytes()) != before:
-            mark_stale(self.folder)
+        with self.files.mending() as runs:
+            self._write(runs)
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Save all that the block changes. If any of it cannot be saved, none of it is kept."""
-        self._require_same_run()
+        self.files.require_same_runs()
         self.model.require_untouched()
         detector, notes = self.run.detector, self._notes
         state, revision = detector.get_extra_state(), detector.revision
@@ -258,16 +279,18 @@ class Session:
         try:
             yield
             if changed():
-                self._follow_drawn()
-                mark_stale(self.folder)
-                self._write()
+                self._follow_rows()
+                for run in (touched := self.files.touched()):
+                    mark_stale(run.folder)
+                self._write(touched)
         except BaseException:
             if changed():
                 if detector.revision != revision:
                     detector.set_extra_state(state)
                 self._notes, self.run.threshold = notes, notes.threshold
-                self._follow_drawn()
-                for put_back in (self.model.save, self._write):  # some files may have been written
+                self._follow_rows()
+                # Some files may have been written.
+                for put_back in (self.model.save, lambda: self._write(self.files.runs)):
                     with suppress(OSError, InputError):
                         put_back()
             raise
@@ -275,23 +298,14 @@ class Session:
             if changed():
                 self._publish()
 
-    def _write(self) -> None:
+    def _write(self, runs: Sequence[RunFiles]) -> None:
         """The model holds the answers, so it is saved first. But the rest is made ready before."""
-        self._require_same_run()
-        with replacing(self.folder) as new:
-            if self._notes != self._saved_notes:
-                self._notes.write(new(NOTES_FILE), self.stored)
-            if not self.behind:  # or the rows that the watch has added would be lost
-                self._tables.write(new, self.results)
-            write_decision(new(DECISION_FILE), self.stored, decision_of(self.stored, self.results))
+        with self.files.writing(runs, self._notes if self._notes != self._saved_notes else None):
             self.model.save()
         self._saved_notes = self._notes
 
     def _publish(self) -> None:
         self.revision += 1
         self.viewer = Viewer(self.folder, self.stored, self.run.detector, self.results)
+        self.viewer.pictures = self.files.pictures
         self.last_change: Change | None = last_change(self.run, self.viewer)
-
-    def _require_same_run(self) -> None:
-        if file_stamp(self.folder / RUN_FILE) != self._run_stamp and not self.behind:
-            raise InputError(f"{self.folder} was triaged again or moved. Start the review again.")

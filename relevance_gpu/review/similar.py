@@ -1,7 +1,7 @@
 """More like this: the review's searches, in its own run and in earlier ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from relevance_gpu.pipeline.search import Hit, Search
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.run import RUN_FILE
+from relevance_gpu.store.runs import Runs
 
 _SHOWN = 60
 _FETCHED = 5 * _SHOWN  # the frames of one event come up together, and only the best is shown
@@ -21,7 +22,8 @@ _FETCHED = 5 * _SHOWN  # the frames of one event come up together, and only the 
 
 @dataclass(frozen=True)
 class Wanted:
-    """What to look for: words, or the object in a `row` of a `run`. Run 0 is the review's own."""
+    """What to look for: words, or the object in a `row` of a `run`. Run 0 is the review's own,
+    be that one run or several."""
 
     words: str = ""
     row: int | None = None
@@ -34,13 +36,12 @@ class Similar:
 
     def __init__(self, session: Session, earlier: Sequence[Path] | None = None) -> None:
         self.session, self.given = session, earlier is not None
-        own = session.folder.resolve()
+        self._own = [run.folder.resolve() for run in session.files.runs]
         if earlier is None:
-            earlier = sorted(path.parent for path in own.parent.glob(f"*/{RUN_FILE}"))
-        for folder in earlier:
-            if not (folder / RUN_FILE).is_file():
-                raise InputError(f"{folder} holds no {RUN_FILE}. Give the --out of a `triage`.")
-        self._others = [f for f in dict.fromkeys(each.resolve() for each in earlier) if f != own]
+            others = sorted(path.parent for path in self._own[0].parent.glob(f"*/{RUN_FILE}"))
+        else:
+            others = Runs.of(earlier).folders if earlier else []
+        self._others = [f for f in dict.fromkeys(o.resolve() for o in others) if f not in self._own]
         self._left_out: list[str] = []
 
     def view(self, wanted: Wanted) -> Json:
@@ -58,7 +59,7 @@ class Similar:
             return {"search": about | {"refusal": str(error)}}
 
         runs: dict[int, list[Json]] = {}
-        for hit in self._one_an_event(search, hits, wanted)[:_SHOWN]:
+        for hit in self._one_an_event(search, self._as_shown(hits), wanted)[:_SHOWN]:
             image = self._image(hit.run, hit.row) | {"similarity": hit.similarity}
             runs.setdefault(hit.run, []).append(image)
         groups = [
@@ -82,23 +83,35 @@ class Similar:
     def _embedding(self, search: Search, run: int, row: int) -> np.ndarray:
         """A box that a person has drawn is not in the run's file."""
         stored = self.session.stored
-        if run or not 0 <= row < len(stored.rows):
+        if run:
             return search.embedding(run, row)
+        if not 0 <= row < len(stored.rows):
+            raise InputError(f"There is no row {row} in run {run}.")
         return stored.looks[row].numpy()
 
-    def _one_an_event(self, search: Search, hits: list[Hit], wanted: Wanted) -> list[Hit]:
-        """The best hit of each event, but for the event that the search began from."""
-        seen, count = set(), len(self.session.saved.rows)
-        if wanted.row is not None and (wanted.run or wanted.row < count):
-            seen.add((wanted.run, search.event(wanted.run, wanted.row)))
-        kept = []
+    def _as_shown(self, hits: list[Hit]) -> Iterator[Hit]:
+        """Those of the review's own runs are given the rows that they have on the page."""
+        season, count = self.session.files.season, len(self.session.saved.rows)
         for hit in hits:
-            # A run that is being watched may be ahead of the review.
-            is_read = hit.run or hit.row < count
-            if is_read and (event := (hit.run, search.event(hit.run, hit.row))) not in seen:
-                seen.add(event)
-                kept.append(hit)
-        return kept
+            if hit.run >= len(self._own):
+                yield hit
+                continue
+            row = season.row_of(hit.run, hit.row) if season else hit.row
+            if row is not None and row < count:  # a watched run may be ahead of the review
+                yield replace(hit, run=0, row=row)
+
+    def _one_an_event(self, search: Search, hits: Iterable[Hit], wanted: Wanted) -> list[Hit]:
+        """The best hit of each event, but for the event that the search began from."""
+
+        def event(run: int, row: int) -> tuple[int, int]:
+            return run, search.event(run, row) if run else int(self.session.stored.event[row])
+
+        best: dict[tuple[int, int], Hit] = {}
+        for hit in hits:
+            best.setdefault(event(hit.run, hit.row), hit)
+        if wanted.row is not None:
+            best.pop(event(wanted.run, wanted.row), None)
+        return list(best.values())
 
     @cached_property
     def _here(self) -> Search:
@@ -117,4 +130,4 @@ class Similar:
         return self._search(usable)
 
     def _search(self, others: list[Path]) -> Search:
-        return Search([self.session.folder, *others], self.session.model.pipeline.embedder)
+        return Search([*self._own, *others], self.session.model.pipeline.embedder, True)

@@ -1,18 +1,21 @@
 """What the enlarged view shows round an object: the others in its picture, and its event."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute
 
 from relevance_gpu.data.geometry import Window
 from relevance_gpu.pages.view import Json, Viewer
+from relevance_gpu.pipeline.amending import in_order_of_time
+from relevance_gpu.review.session import Session
 from relevance_gpu.store.run import BOX
+from relevance_gpu.store.sources import camera_of
 
 _MOST_BOXES = 300
 _MOST_FRAMES = 120
+_NEIGHBOURS = 3
 
 
-def surroundings(viewer: Viewer, row: int, window: Window | None) -> Json:
+def surroundings(session: Session, row: int, window: Window | None) -> Json:
+    viewer = session.viewer
     run, entry_of = viewer.run, viewer.results.entry_of
     beside = np.flatnonzero(run.picture == run.picture[row])
     if window:
@@ -24,7 +27,26 @@ def surroundings(viewer: Viewer, row: int, window: Window | None) -> Json:
         "image": viewer.images_of([row])[0],
         "objects": viewer.images_of(beside),
         "frames": viewer.images_of(_frames(viewer, row)),
+        "neighbours": viewer.images_of(_neighbours(session, row)),
+        "zones": session.zones.get(camera_of(run.item(row)), []),
+        "count": int(run.amended.count[row]) if run.amended else 0,
     }
+
+
+def _neighbours(session: Session, row: int) -> np.ndarray:
+    """The nearest row of each of the events just before and after, that it could be joined to."""
+    run, places = session.stored, session.places
+    own = run.event == run.event[row]
+    beside = run.event[np.isin(run.picture, run.picture[own])]
+    is_other = (places.camera == places.camera[row]) & ~run.empty & ~np.isin(run.event, beside)
+    rows = np.flatnonzero(is_other | (np.arange(len(own)) == row))
+    rows = in_order_of_time(run, rows)
+    before, after = np.split(rows, [int(np.argmax(rows == row))])
+
+    def nearest(side: np.ndarray) -> np.ndarray:
+        return side[np.sort(np.unique(run.event[side], return_index=True)[1])[:_NEIGHBOURS]]
+
+    return np.concatenate([nearest(before[::-1])[::-1], nearest(after[1:])])
 
 
 def _frames(viewer: Viewer, row: int) -> np.ndarray:
@@ -32,8 +54,6 @@ def _frames(viewer: Viewer, row: int) -> np.ndarray:
     run = viewer.run
     rows = np.flatnonzero(run.event == run.event[row])
     rows = rows[np.lexsort((viewer.results.entry_of[rows], rows != row))]
-    rows = rows[np.unique(run.picture[rows], return_index=True)[1]]
-    order = [(name, "ascending") for name in ("seconds", "time")]
-    rows = rows[pa.compute.sort_indices(run.rows.take(rows), order).to_numpy()]
+    rows = in_order_of_time(run, rows[np.unique(run.picture[rows], return_index=True)[1]])
     step = -(-len(rows) // _MOST_FRAMES)
     return rows[int(np.argmax(rows == row)) % step :: step]

@@ -14,7 +14,7 @@ from relevance_gpu.review.session import Session
 from relevance_gpu.review.similar import Similar, Wanted
 from relevance_gpu.store.results import NO, UNANSWERED, YES
 
-TABS = (*BUCKETS, "ask", "audit", "answered", "classes", "places", "search")
+TABS = (*BUCKETS, "name", "ask", "audit", "answered", "classes", "places", "search")
 _GROUPS_A_PAGE = 10
 _IMAGES_A_GROUP = 32
 _IMAGES_A_PAGE = 120
@@ -46,6 +46,7 @@ class Tabs:
         audit, results, viewer = session.audit, session.results, session.viewer
         among = query.by.mask(results, session.places)
         lists: dict[str, Callable[[], Json]] = {
+            "name": lambda: self._screenful(among),
             "ask": self._questions,
             "audit": self._audit_round,
             "answered": lambda: self._answered(page, among),
@@ -132,6 +133,15 @@ class Tabs:
         part, paging = _paged(max(map(len, lists.values())), _IMAGES_A_PAGE // 2, page)
         shown = [viewer.listing(name, each, each[part]) for name, each in lists.items()]
         return paging | {"groups": [listing for listing in shown if listing["images"]]}
+
+    def _screenful(self, among: Mask) -> Json:
+        screens, viewer = self.session.screens, self.session.viewer
+        proposals = [
+            {"name": each.name, "recognised": each.recognised, "relevant": screens.matters(each)}
+            | {"images": viewer.images_of(each.rows)}
+            for each in screens.next(among)
+        ]
+        return {"proposals": proposals, "naming": screens.progress(among)}
 
     def _questions(self) -> Json:
         """The same questions until all are answered, so that none moves under the operator."""

@@ -34,9 +34,10 @@ COLUMNS = pa.schema(
         **dict.fromkeys(("alert", "empty"), pa.bool_()),
         "name": pa.string(),
         "name_confidence": pa.float32(),
+        "count": pa.int64(),
     }
 )
-"""As in objects.csv, in the order of rank. An empty picture has a row too."""
+"""As in objects.csv, with a person's `count`, in the order of rank. An empty picture has a row."""
 
 
 def decision_of(run: StoredRun, results: Results) -> pa.Table:

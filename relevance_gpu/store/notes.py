@@ -9,6 +9,8 @@ from relevance_gpu.errors import InputError
 from relevance_gpu.store.run import StoredRun
 
 NOTES_FILE = "review.json"
+SEASON_NOTES_FILE = ".review.json"
+"""The notes on several runs together, in the folder round them."""
 FORMAT = 1
 
 
@@ -20,9 +22,8 @@ class Notes:
     """The audit's `population`, and the `rows` of its sample."""
 
     @classmethod
-    def read(cls, folder: Path, run: StoredRun) -> Self:
+    def read(cls, path: Path, run: StoredRun) -> Self:
         """The notes on `run`. Those on an earlier run in the same folder do not count."""
-        path = folder / NOTES_FILE
         if not path.is_file():
             return cls()
         try:

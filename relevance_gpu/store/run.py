@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,15 @@ _ROWS_AT_ONCE = 1 << 16
 _TEXT = ("id", "label", "group", "time", "content", "sequence", "note", "name")
 _NUMBERS = ("seconds", "latitude", "longitude", "name_confidence", "objectness")
 BOX = ("left", "top", "right", "bottom")
+
+
+class Amended(NamedTuple):
+    """What a person has corrected, for each row. The model keeps it, and run.arrow does not."""
+
+    event: np.ndarray
+    ignored: np.ndarray
+    count: np.ndarray
+    """The most individuals seen at once in the row's event; 0 where nobody has said."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,7 @@ class StoredRun:
     """How many columns at the end of `embeddings` hold each object's meaning."""
     namer: dict[str, Any] | None = None
     """The settings of the encoder that made those."""
+    amended: Amended | None = None
 
     @classmethod
     def of(cls, batch: Objects, events: Tensor | None, options: dict[str, Any]) -> Self:
@@ -121,7 +131,7 @@ class StoredRun:
 
     @cached_property
     def event(self) -> np.ndarray:
-        return self.rows["event"].to_numpy()
+        return self.amended.event if self.amended else self.rows["event"].to_numpy()
 
     @cached_property
     def picture_and_event(self) -> np.ndarray:
@@ -129,8 +139,8 @@ class StoredRun:
 
     @cached_property
     def empty(self) -> np.ndarray:
-        """Whether each row stands for a picture in which no object was found."""
-        return self.rows["empty"].to_numpy()
+        """Whether each row stands for a picture in which no object was found, or is ignored."""
+        return self.rows["empty"].to_numpy() | (self.amended.ignored if self.amended else False)
 
     @cached_property
     def objectness(self) -> Tensor:

@@ -48,8 +48,10 @@ class Tables:
 
     def __init__(self, run: StoredRun, for_spreadsheets: bool = False) -> None:
         self._cells: Cells = as_text if for_spreadsheets else _plain
-        columns = {name: run.rows[name] for name in ("id", "event", *_WHEN_AND_WHERE, *BOX, *_NAME)}
-        columns["empty"] = pa.array(run.surely_empty)
+        columns = {name: run.rows[name] for name in ("id", *_WHEN_AND_WHERE, *BOX, *_NAME)}
+        columns |= {"event": pa.array(run.event), "empty": pa.array(run.surely_empty)}
+        if run.amended:
+            columns["count"] = pa.array(run.amended.count, mask=run.amended.count == 0)
         if for_spreadsheets:
             columns |= {
                 name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time", "name")

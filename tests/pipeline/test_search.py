@@ -127,3 +127,11 @@ def test_mistakes_are_named(runs, tmp_path, refused, flags, cause):
 
 def test_a_runs_own_results_are_not_overwritten(runs, refused):
     assert "holds a run" in refused(search, runs[0], runs[0], "--prompt", "a fox")
+
+
+def test_a_folder_of_runs_is_searched_with_each_picture_once(runs, survey, tmp_path):
+    for name, run in {"1": runs[1], "2": runs[1], "3": runs[0]}.items():
+        shutil.copytree(run, tmp_path / "season" / name)
+    rows = search(tmp_path / "out", tmp_path / "season", "--like", survey / "today/blue/2.png")
+    assert [Path(row["run"]).name for row in rows].count("1") == 24 and len(rows) == 36
+    assert "of 36" in (tmp_path / "out/search.html").read_text("utf-8")

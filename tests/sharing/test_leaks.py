@@ -19,10 +19,12 @@ from relevance_gpu import InputError, RelevanceDetector, export_run
 from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.sources import list_source
+from relevance_gpu.pages.search import Found, write_search
 from relevance_gpu.pipeline.examples import choose_examples
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.review.session import Session
 from relevance_gpu.sharing import people
+from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.run import StoredRun
 
 PLACE = {"latitude": -46.512345, "longitude": 6.254321}
@@ -81,8 +83,8 @@ def no_weights(monkeypatch, trained_people_finder):
     monkeypatch.setattr(people, "local_folder", unreachable)
 
 
-def report():
-    page = Path("run/report.html").read_text("utf-8")
+def report(path="run/report.html"):
+    page = Path(path).read_text("utf-8")
     urls = re.findall(r"data:image/webp;base64,([\w+/=]+)", page)
     return page, [Image.open(BytesIO(base64.b64decode(url))) for url in urls]
 
@@ -195,3 +197,14 @@ def test_the_trained_network_finds_a_portrait_and_nobody_in_a_pattern(
     found, nobody = people.PeopleFinder(torch.device("cpu")).find([portrait, scene()], 224)
     assert any(a < 0.35 and b < 0.2 and c > 0.7 and d > 0.55 for a, b, c, d in found)
     assert not nobody
+
+
+@pytest.mark.parametrize("keep", [None, "people"])
+def test_the_page_of_a_search_hides_people_in_its_query_and_its_hits(save, keep):
+    save()
+    item = Item("b.png", path=str(Path("card/b.png").resolve()))
+    write_search(
+        Path("out"), item, [Found("run", 0, 1, item)], 2, Keep.of(keep), torch.device("cpu")
+    )
+    _, pictures = report("out/search.html")
+    assert [shows(picture, "person") for picture in pictures] == [bool(keep)] * 2

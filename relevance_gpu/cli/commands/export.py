@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def export(
-    run: str,
+    runs: list[str],
     format: str,
     out: str,
     only: str = "relevant",
@@ -22,7 +22,9 @@ def export(
     keep: Names | None = None,
     gpus: int | None = None,
 ) -> None:
-    """Write the finds in RUN, the folder that `triage` wrote, in another program's format.
+    """Write the finds of RUNS in another program's format.
+
+    RUNS is a folder that `triage` wrote, several of those, or a folder of them.
 
     Args:
         format: counts, sites, history, geojson, megadetector, camtrap-dp, coco, yolo, xmp, video
@@ -33,15 +35,15 @@ def export(
         crops: With folders, save a crop of each find and not the whole picture.
         occasion: With history, the days in each column.
         group_by: The folder level that names each picture's camera.
-        survey: A YAML file of the cameras' places and dates. Left out: survey.yaml in RUN.
+        survey: A YAML file of the cameras' places and dates. Left out: survey.yaml in RUNS.
         keep: What coco, yolo and video may show: people, positions, or people,positions.
         gpus: 0 looks for people on the CPU. Left out: on a GPU if there is one.
     """
     from relevance_gpu.exports.formats import export_run
 
     options = {"only": only, "gap": gap, "crops": crops, "group_by": group_by, "survey": survey}
-    log.info(export_run(run, format, out, occasion=occasion, keep=keep, gpus=gpus, **options))
+    log.info(export_run(runs, format, out, occasion=occasion, keep=keep, gpus=gpus, **options))
 
 
 def main(args: Sequence[str]) -> None:
-    run_plain("export", export, args, positional="run")
+    run_plain("export", export, args, positional="runs", nargs="+")

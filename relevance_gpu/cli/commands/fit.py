@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from relevance_gpu.cli.command import Command
+from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names
 from relevance_gpu.ops.files import atomic_write
 
@@ -20,6 +21,7 @@ def fit(
     negatives: str | None = None,
     prompt: str | list[str] | None = None,
     negative_prompt: str | list[str] | None = None,
+    detector: str | None = None,
 ) -> None:
     """Learn the known classes and which of them matter, and save a model for `triage`.
 
@@ -31,22 +33,32 @@ def fit(
         negatives: Images from the same place that are known to be irrelevant.
         prompt: What matters, in words, such as 'a wild cat', or a list of such phrases.
         negative_prompt: What does not matter, in words, or a list of such phrases.
+        detector: A model to add the source's examples and classes to. It keeps its answers.
     """
     from relevance_gpu.pipeline.model_files import require_room_for_model
     from relevance_gpu.pipeline.refitting import inherit_answers
 
     require_room_for_model(Path(out).expanduser())
-    pipeline = command.pipeline()
-    pipeline.fit(
-        source,
-        relevant,
-        prompt,
-        background=background,
-        negatives=negatives,
-        negative_prompts=negative_prompt,
-    )
+    others = background, negatives, prompt, negative_prompt
+    if detector is None:
+        pipeline = command.pipeline().fit(
+            source,
+            relevant,
+            prompt,
+            background=background,
+            negatives=negatives,
+            negative_prompts=negative_prompt,
+        )
+    elif source is None or any(other is not None for other in others):
+        raise InputError(
+            "--detector adds the examples in --source, and nothing else. For prompts, a background "
+            "or negatives, fit again without it."
+        )
+    else:
+        pipeline = command.pipeline(detector).add(source, relevant)
     if command.writes:
-        inherit_answers(pipeline.detector, Path(out).expanduser())
+        if detector is None:
+            inherit_answers(pipeline.detector, Path(out).expanduser())
         pipeline.save(out)
         log.info("Wrote %s", out)
         sheet = Path(f"{Path(out).expanduser()}.examples.jpg")

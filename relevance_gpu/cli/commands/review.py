@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def review(
-    dir: str,
+    runs: list[str],
     detector: str | None = None,
     port: int = 0,
     export: str | None = None,
@@ -21,13 +21,15 @@ def review(
     earlier: Names | None = None,
     gpus: int | None = None,
 ) -> None:
-    """Answer the alerts in DIR, the folder that `triage` wrote. The model keeps the answers.
+    """Answer the alerts of RUNS, and name their events. The model keeps the answers.
+
+    RUNS is a folder that `triage` wrote, several of those, or a folder of them.
 
     Args:
         detector: Where the run's model is, if it has moved.
         port: The port on 127.0.0.1. 0 picks a free one.
         export: Serve nothing, and copy the alerts to this new folder.
-        earlier: Other runs for "More like this" to search. Left out: it offers those beside DIR.
+        earlier: Other runs for "More like this" to search. Left out: it offers those beside RUNS.
         gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
     """
     from relevance_gpu.exports.finds import Findings
@@ -35,18 +37,17 @@ def review(
     from relevance_gpu.review.server import serve
     from relevance_gpu.review.session import Session
 
-    folder = Path(dir).expanduser()
     if export is not None:
-        log.info(export_alerts(Findings.read(folder), Path(export).expanduser()))
+        log.info(export_alerts(Findings.read(runs), Path(export).expanduser()))
         return
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port must lie between 0 and 65535, not {port}.")
     with closing(
-        Session(folder, Path(detector).expanduser() if detector else None, seed, gpus)
+        Session(runs, Path(detector).expanduser() if detector else None, seed, gpus)
     ) as session:
         others = names(earlier)
         serve(session, port, None if others is None else [Path(o).expanduser() for o in others])
 
 
 def main(args: Sequence[str]) -> None:
-    run_plain("review", review, args, positional="dir")
+    run_plain("review", review, args, positional="runs", nargs="+")

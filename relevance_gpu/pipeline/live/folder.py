@@ -15,6 +15,7 @@ from relevance_gpu.detector.history import fingerprint
 from relevance_gpu.errors import InputError
 from relevance_gpu.ops.files import atomic_write, file_stamp, replacing, writing
 from relevance_gpu.ops.outputs import mark_as_copies, require_own_files
+from relevance_gpu.pipeline.amending import with_amendments
 from relevance_gpu.pipeline.drawing import with_drawn
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.run import ScoredRun
@@ -34,7 +35,7 @@ from relevance_gpu.store.decision import (
 )
 from relevance_gpu.store.growing import open_batches
 from relevance_gpu.store.ledger import Delivery, Ledger
-from relevance_gpu.store.notes import Notes
+from relevance_gpu.store.notes import NOTES_FILE, Notes
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import RUN_FILE, StoredRun, read_rows, run_name
@@ -113,7 +114,7 @@ class LiveFolder:
             except InputError as error:
                 log.warning("%s The watch goes on with the model that it has.", error)
         try:
-            return Notes.read(self.path, self.blank).threshold
+            return Notes.read(self.path / NOTES_FILE, self.blank).threshold
         except InputError:  # the review reports it
             return None
 
@@ -163,7 +164,7 @@ class LiveFolder:
         stored, skipped = StoredRun.read(self.path), self.ledger.faults()
         rows = {"embeddings": stored.embeddings[:count], "rows": stored.rows.slice(0, count)}
         stored = replace(self.blank, **rows, skipped=skipped)
-        stored = with_drawn(stored, self.model.detector)
+        stored = with_amendments(with_drawn(stored, self.model.detector), self.model.detector)
         results = ScoredRun(stored, self.model, threshold=threshold).results
         with replacing(self.path) as new:
             write_run(new, self.path, stored, self.model.detector, results, report)

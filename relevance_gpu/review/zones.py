@@ -1,0 +1,43 @@
+"""The zones that a person draws in a review, and the file that gives them to a later `triage`."""
+
+from pathlib import Path
+
+import yaml
+
+from relevance_gpu.data.records import Box
+from relevance_gpu.ops.files import atomic_write
+from relevance_gpu.pipeline.amending import Amendment, Zones, ignoring
+from relevance_gpu.store.run import StoredRun
+from relevance_gpu.store.runs import first_rows
+from relevance_gpu.store.season import Season
+from relevance_gpu.store.sources import camera_of
+
+ZONES_FILE = "zones.yaml"
+_HEADING = "# The review keeps this file. Give it to `triage` or `watch` as --ignore.\n"
+
+
+def zone_at(run: StoredRun, season: Season | None, row: int, box: Box) -> Amendment:
+    """Ignore `box` at the camera of `row`, in each run that has that camera."""
+    if season is None:
+        return ignoring(run, [row], box)
+    firsts, camera = first_rows(run), camera_of(run.item(row))
+    anchors = {season.part_of[run.item(row).id]: row}
+    for first, item in zip(firsts.tolist(), run.items(firsts), strict=True):
+        if camera_of(item) == camera:
+            anchors.setdefault(season.part_of[item.id], first)
+    return ignoring(run, [*anchors.values()], box)
+
+
+def write_zones(folder: Path, zones: Zones) -> Path | None:
+    """Returns the file, unless there are no zones, or one of the user's own has its name."""
+    path = folder / ZONES_FILE
+    if path.exists() and not (path.is_file() and path.read_bytes().startswith(_HEADING.encode())):
+        return None
+    if not zones:
+        path.unlink(missing_ok=True)
+        return None
+    listed = {camera: [list(box) for box in boxes] for camera, boxes in zones.items()}
+    with atomic_write(path) as scratch:
+        text = yaml.safe_dump(listed, default_flow_style=None, allow_unicode=True)
+        scratch.write_text(_HEADING + text, "utf-8", newline="\n")
+    return path
