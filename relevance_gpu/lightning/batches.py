@@ -1,6 +1,7 @@
 """The batches of a user's own loader, gathered into the one source that they were cut from."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,15 @@ class Batches:
     """Nothing in the source shows where one batch ended, so their size changes no score."""
 
     def __init__(self) -> None:
-        self._pictures, self._points = Entries(), list[Tensor]()
+        self._points: list[Tensor] = []
         self._labels: list[Any] = []
         self._numbers: dict[str, int] = {}  # by an entry's file, or an embedding's place
         self._whole: Part | None = None
         self.count = 0
+
+    @cached_property
+    def _pictures(self) -> Entries:
+        return Entries()
 
     def add(self, batch: Any, labelled: bool) -> None:
         """Take x, (x,) or (x, y), where x holds pictures, their paths or embeddings.
@@ -54,10 +59,10 @@ class Batches:
             self._labels += labels.tolist() if hasattr(labels, "tolist") else labels
 
     def part(self, pipeline: RelevancePipeline) -> Part:
+        if self._whole:
+            return self._whole
         given, labels = torch.cat(self._points) if self._points else self._pictures, self._labels
-        return self._whole or Part(
-            pipeline.open(given, labelled=bool(labels), labels=labels or None)
-        )
+        return Part(pipeline.open(given, labelled=bool(labels), labels=labels or None))
 
     def split(self, run: Run, entries: np.ndarray) -> list[np.ndarray]:
         """`entries` of a run's results, in the source's order, by the batch that they came in."""

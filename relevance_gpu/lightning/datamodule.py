@@ -3,9 +3,9 @@
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from lightning import LightningDataModule
 
@@ -17,21 +17,20 @@ from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.sources import Source, class_names, open_source
 
 
-@dataclass(frozen=True)
 class Part:
     """The one batch of an epoch: a whole source, since its pictures are judged together.
 
     The pipeline decodes and embeds it a little at a time, and shares that among the processes.
+    It is no dataclass, because Lightning would go through one to move and round its tensors.
+
+    Args:
+        source: The pictures.
+        relevant: The classes that matter.
+        evidence: More arguments for `RelevancePipeline.fit`.
     """
 
-    source: Source
-    relevant: list[str] | None = None
-    evidence: dict[str, Any] = field(default_factory=dict)
-    """More arguments for `RelevancePipeline.fit`."""
-
-    def to(self, *_: Any, **__: Any) -> Self:
-        """Lightning calls this. The pipeline moves what it needs, when it needs it."""
-        return self
+    def __init__(self, source: Source, relevant: list[str] | None = None, **evidence: Any) -> None:
+        self.source, self.relevant, self.evidence = source, relevant, evidence
 
 
 class _Loader:
@@ -117,7 +116,7 @@ class RelevanceDataModule(LightningDataModule):
                 raise InputError(
                     "No --known class is --relevant. The detector needs one to learn from."
                 )
-        return Part(examples, taught, self.evidence)
+        return Part(examples, taught, **self.evidence)
 
     @cached_property
     def _validation(self) -> Part | None:

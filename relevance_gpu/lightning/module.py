@@ -1,11 +1,12 @@
 """The LightningModule. It holds a pipeline, and tells it where the Trainer computes."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities import move_data_to_device, rank_zero_info
+from lightning.pytorch.utilities import move_data_to_device, rank_zero_info, rank_zero_warn
 from torch import Tensor, nn
 
 from relevance_gpu.api.pipeline import RelevancePipeline
@@ -22,6 +23,11 @@ from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.sources import class_names
 from relevance_gpu.scorers.parts import labelled
 from relevance_gpu.stages.metrics import auroc, average_precision
+
+_NOTHING_TO_RANK = (
+    "There is nothing to rank: the {} images need a relevant class and an irrelevant one that are "
+    "not in {}."
+)
 
 
 class RelevanceModule(GradientFreeModule):
@@ -73,8 +79,8 @@ class RelevanceModule(GradientFreeModule):
         )
         self.run: Run | None = None
         """The tables of the last `test` or `predict`."""
-        self._taught: Batches | None = None
-        self._measured: Batches | None = None
+        self._taught = Batches()
+        self._measured: dict[int, Batches] = defaultdict(Batches)  # by the loader's number
         self._learnt = 0  # how many of the training batches the detector was fitted on
 
     @classmethod
@@ -110,13 +116,13 @@ class RelevanceModule(GradientFreeModule):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        self._taught = self._measured = None
+        self._taught, self._measured, self._learnt = Batches(), defaultdict(Batches), 0
 
     def on_train_epoch_start(self) -> None:
-        self._taught, self._learnt = None, 0
+        self._taught, self._learnt = Batches(), 0
 
     def training_step(self, batch: Any) -> Tensor:
-        self._taught = self._with(self._taught, batch)
+        self._add(batch, self._taught)
         return torch.zeros((), device=self.device)
 
     def on_validation_start(self) -> None:
@@ -126,36 +132,38 @@ class RelevanceModule(GradientFreeModule):
         self._learn()
         super().on_train_epoch_end()
 
-    def validation_step(self, batch: Any) -> None:
+    def validation_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
         if not self.trainer.sanity_checking:
-            self._measured = self._with(self._measured, batch)
+            self._add(batch, self._measured[dataloader_idx])
 
     def on_validation_epoch_end(self) -> None:
-        self._log_ranking("val/")
+        self._log_rankings("val/")
 
-    def test_step(self, batch: Any) -> None:
-        self._measured = self._with(self._measured, batch)
+    def test_step(self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0) -> None:
+        self._add(batch, self._measured[dataloader_idx])
 
     def on_test_epoch_end(self) -> None:
-        self._log_ranking("")
+        self._log_rankings("")
 
-    def predict_step(self, batch: Any) -> dict[str, Any]:
+    def predict_step(
+        self, batch: Any, batch_idx: int = 0, dataloader_idx: int = 0
+    ) -> dict[str, Any]:
         """For each picture, in the source's order: `id`, `bucket`, and tensors of its scores.
 
         A loader's pictures are judged together, so the last step fills in the others' results.
         If a callback reads each batch's results at once, every picture is scored alone.
         """
-        batches = self._measured = self._with(self._measured, batch)
-        loop = self.trainer.predict_loop
-        alone = not isinstance(batch, Part) and each_batch_is_read(self.trainer)
-        if not (alone or loop.batch_progress.is_last_batch):
+        self._add(batch, self._measured[dataloader_idx])
+        if not isinstance(batch, Part) and each_batch_is_read(self.trainer):
+            return self._predict(dataloader_idx, independent=True)[0]
+        if not (loop := self.trainer.predict_loop).batch_progress.is_last_batch:
             return {}
-        self._measured = None
-        run = self._triage(batches.part(self.pipeline), independent=alone)
-        *earlier, last = batches.split(run, _pictures_of(run))
-        for kept, entries in zip(loop.predictions, earlier, strict=False):
-            kept |= move_data_to_device(self._scores(run, entries), "cpu")
-        return self._scores(run, last)
+        kept = loop.predictions if loop.num_dataloaders > 1 else [loop.predictions]
+        for loader in sorted(self._measured):
+            found = self._predict(loader)
+            for earlier, scores in zip(kept[loader], found, strict=False):
+                earlier |= move_data_to_device(scores, "cpu")
+        return found[-1]
 
     def get_extra_state(self) -> dict[str, Any]:
         return self.detector.get_extra_state()
@@ -180,16 +188,20 @@ class RelevanceModule(GradientFreeModule):
         rank_zero_info(f"Detector: {self.run.backends}.")
         return self.run
 
-    def _with(self, batches: Batches | None, batch: Any) -> Batches:
+    def _add(self, batch: Any, batches: Batches) -> None:
         if self.trainer.world_size > 1 and not isinstance(batch, Part):
             raise InputError("With several processes, give a RelevanceDataModule.")
-        batches = batches or Batches()
         batches.add(batch, labelled=not self.trainer.predicting)
-        return batches
+
+    def _predict(self, loader: int, independent: bool = False) -> list[dict[str, Any]]:
+        """The scores of each batch that a loader has given."""
+        batches = self._measured.pop(loader)
+        run = self._triage(batches.part(self.pipeline), independent)
+        return [self._scores(run, entries) for entries in batches.split(run, _pictures_of(run))]
 
     def _learn(self) -> None:
         """Fit on the training batches so far, unless that has been done."""
-        if self._taught is None or self._taught.count == self._learnt:
+        if self._taught.count == self._learnt:
             return
         part, self._learnt = self._taught.part(self.pipeline), self._taught.count
         matter = class_names(self.hparams["relevant"])
@@ -198,11 +210,15 @@ class RelevanceModule(GradientFreeModule):
         relevant: Names | None = None if taught is None else [*taught]
         self._placed(shared=True).fit(part.source, relevant, **part.evidence)
 
-    def _log_ranking(self, prefix: str) -> None:
-        """Log how well the pictures of unknown classes are ranked."""
-        if self._measured is None:
-            return
-        part, self._measured = self._measured.part(self.pipeline), None
+    def _log_rankings(self, prefix: str) -> None:
+        measured, self._measured = self._measured, defaultdict(Batches)
+        for loader, batches in measured.items():
+            suffix = f"/dataloader_idx_{loader}" if len(measured) > 1 else ""
+            for name, value in self._ranking(batches.part(self.pipeline)).items():
+                self.log(prefix + name + suffix, value, sync_dist=True, add_dataloader_idx=False)
+
+    def _ranking(self, part: Part) -> dict[str, float]:
+        """How well the pictures of unknown classes are ranked."""
         run = self._triage(part)
         results = run.results
         labels = np.array(run.stored.rows["label"].to_pylist())[results.row]
@@ -210,13 +226,12 @@ class RelevanceModule(GradientFreeModule):
         unknown = ~np.isin(labels, self.detector.classes) & run.measured[results.row]
         truth = torch.from_numpy(np.isin(labels[unknown], matter))
         if truth.all() or not truth.any():
-            raise InputError(
-                "There is nothing to rank: the test images need a relevant class and an irrelevant "
-                "one that are not in --known."
-            )
+            if self.trainer.testing:
+                raise InputError(_NOTHING_TO_RANK.format("test", "--known"))
+            rank_zero_warn(_NOTHING_TO_RANK.format("validation", "the training data"))
+            return {}
         relevance = torch.from_numpy(results.relevance[unknown])
-        for metric in (auroc, average_precision):
-            self.log(prefix + metric.__name__, metric(relevance, truth), sync_dist=True)
+        return {metric.__name__: metric(relevance, truth) for metric in (auroc, average_precision)}
 
     def _scores(self, run: Run, entries: np.ndarray) -> dict[str, Any]:
         results = run.results

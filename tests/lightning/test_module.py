@@ -163,6 +163,25 @@ def test_there_is_no_parameter_and_no_option_changes_the_fit(task, trainer, opti
     assert trainer.callback_metrics["val/auroc"] == pytest.approx(task[4]["auroc"])
 
 
+def test_a_trainers_precision_leaves_the_data_modules_embeddings_alone(task, trainer):
+    module = RelevanceModule()
+    trainer(precision="bf16-true").fit(module, RelevanceDataModule(task[0], KNOWN, RELEVANT))
+    assert module.detector.known.equal(task[1][0])
+
+
+def test_several_loaders_are_each_judged_by_themselves(task, trainer):
+    (points, _), relevance, metrics = task[2:]
+    train, test = (DataLoader(list(zip(*part, strict=True)), 7) for part in task[1:3])
+    module, trainer = RelevanceModule(relevant=RELEVANT), trainer()
+    with pytest.warns(match="nothing to rank"):  # the first holds only known classes
+        trainer.fit(module, train, [train, test])
+    logged = {f"val/{name}/dataloader_idx_1": value for name, value in metrics.items()}
+    assert trainer.callback_metrics == pytest.approx(logged)
+    whole, few = trainer.predict(module, [DataLoader(points, 50), DataLoader(points[:9], 4)])
+    assert column(whole, "relevance") == list(relevance)
+    assert column(few, "relevance") == list(module(points[:9]))
+
+
 def test_a_checkpoint_of_version_0_2_opens_and_resumes(task, trainer, tmp_path):
     fitted(task, first := trainer())
     data = RelevanceDataModule(task[0], KNOWN, RELEVANT)
