@@ -201,7 +201,10 @@ class RelevanceDetector(Memory):
 
     def last_answer(self, prepared: Prepared) -> Tensor:
         """For each row, the place in `answered` of its latest answer, or else −1."""
-        return prepared.last_in(Rows(self.answered, self.answered_origins))
+        if prepared.told is None or prepared.told[0] is not self.answered:
+            told = Rows(self.answered, self.answered_origins)
+            prepared.told = self.answered, prepared.last_in(told)
+        return prepared.told[1]
 
     def named_classes(self, prepared: Prepared) -> Tensor:
         """For each row, the class that `add_class` last put it in, or else −1."""
@@ -233,7 +236,8 @@ class RelevanceDetector(Memory):
         return prepared.scorers[independent, pooled]
 
     def _answers(self, prepared: Prepared) -> Tensor:
-        return pad(self.answered_yes.to(torch.int8), (0, 1), value=-1)[self.last_answer(prepared)]
+        answers = pad(self.answered_yes.to(torch.int8), (1, 0), value=-1)
+        return answers.index_select(0, self.last_answer(prepared) + 1)
 
     def _weighed(self, scores: Scores, batch: Prepared, answers: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's relevance, and whether it is new. A doubtful box must say more for itself."""

@@ -55,7 +55,7 @@ def last_change(detector: RelevanceDetector) -> Change | None:
     """What `undo` would take back, if anything."""
     if not detector.additions:
         return None
-    before = detector.get_extra_state()["fields"]["history"][-1]
+    before = detector.history[-1]
     if "name" in before:
         return Change("relevance", before["name"])
     if (row := before.get("row")) is not None:
@@ -71,7 +71,7 @@ def last_change(detector: RelevanceDetector) -> Change | None:
 
 def last_added(detector: RelevanceDetector) -> Rows:
     """The answers or examples that `undo` would take back. There may be none."""
-    before = copy_of(detector)
+    before = detector.copy()
     before.undo()
     answers, change = len(before.answered), last_change(detector)
     named = [*change.named] if change else []
@@ -84,6 +84,4 @@ def last_added(detector: RelevanceDetector) -> Rows:
 
 def copy_of(detector: RelevanceDetector) -> RelevanceDetector:
     """A detector on the CPU with a history of its own. It shares any tensors already there."""
-    copy = RelevanceDetector()
-    copy.load_state_dict(detector.state_dict())
-    return copy
+    return detector.copy().cpu()

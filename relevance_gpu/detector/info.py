@@ -2,7 +2,8 @@
 
 import zlib
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import PurePath
+from functools import cached_property
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from torch import Tensor
@@ -26,13 +27,25 @@ class Example:
     """For a corrected example, the `key_of` its embedding. It stops counting once it is undone."""
     content: str | None = None
 
-    @property
+    @cached_property
     def short_path(self) -> str | None:
         """The end of its path, from the source's own folder down. A model stores no more."""
         if self.path is None:
             return None
         path, id_ = PurePath(self.path), PurePath(_short(self.id))
         return PurePath(*path.parts[path.is_absolute() :][-len(id_.parts) - 1 :]).as_posix()
+
+    @cached_property
+    def place(self) -> Path | None:
+        """The folder that `short_path` starts in, for as long as the whole path is known."""
+        if self.path is None or not (short := self.short_path) or not Path(self.path).is_absolute():
+            return None
+        return Path(self.path).parents[short.count("/")]
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        """Its fields as a model file holds them."""
+        return asdict(replace(self, id=_short(self.id), path=self.short_path))
 
     @property
     def item(self) -> Item:
@@ -69,14 +82,14 @@ class ModelInfo:
         """
         earlier = {None, *map(key_of, replaced)}
         examples = [
-            replace(each, id=_short(each.id), path=each.short_path)
+            dict(each.stored)
             for each in self.examples
             if each.row < len(known)
             and (each.key in earlier or each.key == key_of(known[each.row]))
         ]
         told = set(map(tuple, answered.tolist())) if self.drawn else set()
         drawn = [replace(box, id=_short(box.id)) for box in self.drawn if tuple(box.origin) in told]
-        return asdict(replace(self, examples=examples, drawn=drawn))
+        return asdict(replace(self, examples=[], drawn=drawn)) | {"examples": examples}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -93,7 +106,7 @@ class ModelInfo:
         return {
             each.row: each
             for each in self.examples
-            if each.row < len(known) and each.key in (None, key_of(known[each.row]))
+            if each.row < len(known) and (each.key is None or each.key == key_of(known[each.row]))
         }
 
 

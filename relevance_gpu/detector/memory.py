@@ -1,6 +1,7 @@
 """What a detector has been told: its examples and answers, with undo, saving and loading."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
@@ -105,6 +106,18 @@ class Memory(nn.Module):
     def amendments(self) -> list[dict[str, Any]]:
         """What `amend` was given, oldest first."""
         return [state["amendment"] for state in self._history if "amendment" in state]
+
+    @property
+    def history(self) -> Sequence[Mapping[str, Any]]:
+        """The state before each of those changes."""
+        return self._history
+
+    def copy(self) -> Self:
+        """A detector with a history of its own. It shares the tensors, which nothing writes to."""
+        other = copy(self)
+        other._buffers, other._history = dict(self._buffers), list(self._history)
+        other.info, other._knowledge = replace(self.info), {}
+        return other
 
     def fit(
         self,

@@ -31,13 +31,31 @@ class Rows:
 
     def last_in(self, told: "Rows") -> Tensor:
         """For each row, the last row of `told` that shows the same thing, or else −1."""
-        if len(told.points) == 0:
+        if len(told.points) == 0 or len(self.points) == 0:
             return self.origins.new_full((len(self.points),), -1)
-        keys, order = told.keys.sort(stable=True)
-        last = (torch.searchsorted(keys, self.keys, right=True) - 1).clamp_min(0)
-        by_bits = order[last].masked_fill(keys[last] != self.keys, -1)
-        parts = self.origins.split(_ROWS_AT_ONCE)
-        return torch.maximum(by_bits, torch.cat([_last_by_origin(p, told.origins) for p in parts]))
+        last = _last_among(told.keys, *self._copies)
+        near = (_last_among(told.origins[:, 0], *self._pictures) >= 0).nonzero()[:, 0]
+        parts = self.origins[near].split(_ROWS_AT_ONCE)
+        by_origin = torch.cat([_last_by_origin(part, told.origins) for part in parts])
+        return last.scatter_reduce_(0, near, by_origin, "amax")
+
+    @cached_property
+    def _copies(self) -> tuple[Tensor, Tensor]:
+        return self.keys.unique(return_inverse=True)
+
+    @cached_property
+    def _pictures(self) -> tuple[Tensor, Tensor]:
+        """Each row of an unknown picture is given a place past the last."""
+        keys, places = self.origins[:, 0].unique(return_inverse=True)
+        return keys, places.masked_fill(self.origins[:, 0] == 0, len(keys))
+
+
+def _last_among(told: Tensor, keys: Tensor, places: Tensor) -> Tensor:
+    """For each of `places` in the sorted `keys`, where `told` last has that key, or else −1."""
+    found = torch.searchsorted(keys, told.contiguous()).clamp_max(len(keys) - 1)
+    rows = torch.arange(len(told), device=told.device).masked_fill(keys[found] != told, -1)
+    last = rows.new_full((len(keys) + 1,), -1).scatter_reduce_(0, found, rows, "amax")
+    return last.index_select(0, places)
 
 
 def unknown_origins(points: Tensor) -> Tensor:
@@ -49,7 +67,7 @@ def _last_by_origin(origins: Tensor, told: Tensor) -> Tensor:
     pictures, order = told[:, 0].sort()
     wanted = origins[:, 0].contiguous()
     first = torch.searchsorted(pictures, wanted)
-    counts = (torch.searchsorted(pictures, wanted, right=True) - first) * (wanted != 0)
+    counts = torch.searchsorted(pictures, wanted, right=True) - first
     rows = torch.repeat_interleave(counts)
     within = torch.arange(len(rows), device=rows.device) - (counts.cumsum(0) - counts)[rows]
     others = order[first[rows] + within]

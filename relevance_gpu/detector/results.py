@@ -57,5 +57,7 @@ class Prepared(Rows):
     """For each row, what its odds of being relevant are multiplied by if it is new."""
     scorers: dict[tuple[bool, bool], BatchScorer] = field(default_factory=dict)
     """By (independent, pooled with the negatives)."""
+    told: tuple[Tensor, Tensor] | None = None
+    """A detector's `answered`, and the place there of each row's latest answer."""
     backends: Backends = field(default_factory=Backends)
     """What has run each stage on this batch."""

@@ -4,7 +4,7 @@ A page shows one thumbnail for each event, that of the object which leads it, an
 """
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ Entries = np.ndarray
 Mask = np.ndarray | bool
 """Which entries of `Results` to take; True takes all."""
 
+_FACTS = [each.name for each in fields(Item) if each.name not in ("path", "content")]
 _EXAMPLES = 4
 _CLOSEST = 3
 
@@ -48,8 +49,8 @@ def groups(results: Results, bucket: int, among: Mask = True) -> list[Entries]:
 def facts(item: Item) -> Json:
     """What a page may know of an item. The path stays here, since a report is sent to others."""
     medium = item.path and ("sound" if is_sound(item.path) else "picture")
-    known = {name: value for name, value in asdict(item).items() if value is not None}
-    return {k: v for k, v in known.items() if k not in ("path", "content")} | {"medium": medium}
+    known = {name: value for name in _FACTS if (value := getattr(item, name)) is not None}
+    return known | {"medium": medium}
 
 
 class Viewer:

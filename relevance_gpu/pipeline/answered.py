@@ -64,15 +64,25 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
 
 def through_events(run: StoredRun, answers: np.ndarray, named: np.ndarray) -> np.ndarray:
     """The `answers` of the rows, and a no for the other pictures of an event that has only noes."""
-    refused = np.setdiff1d(run.event[answers == NO], run.event[(answers == YES) | (named >= 0)])
-    seen = np.isin(run.picture_and_event, run.picture_and_event[answers != UNANSWERED])
-    return np.where(np.isin(run.event, refused) & ~seen, NO, answers).astype(answers.dtype)
+    event, sighting = run.numbered.event, run.numbered.sighting
+    refused = any_in(event, answers == NO) & ~any_in(event, (answers == YES) | (named >= 0))
+    seen = any_in(sighting, answers != UNANSWERED)
+    return np.where(refused & ~seen, NO, answers).astype(answers.dtype)
 
 
 def classes_of_events(run: StoredRun, named: np.ndarray) -> np.ndarray:
     """The class that each row was `named` as, or else another frame of the same thing; or −1."""
-    pairs, counts = np.unique(run.picture_and_event, return_counts=True)
-    classes = np.full(run.event.max() + 1, -1, named.dtype)
-    classes[run.event[named >= 0]] = named[named >= 0]
-    classes[pairs[counts > 1] & 0xFFFFFFFF] = -1  # tiles share an event, and are not one thing
-    return np.where(named >= 0, named, classes[run.event])
+    if not (has_name := named >= 0).any():
+        return named
+    event, sighting = run.numbered.event, run.numbered.sighting
+    classes = np.full_like(named, -1)
+    classes[event[has_name]] = named[has_name]
+    classes[event[np.bincount(sighting)[sighting] > 1]] = -1  # a picture's tiles are not one thing
+    return np.where(has_name, named, classes[event])
+
+
+def any_in(groups: np.ndarray, flags: np.ndarray) -> np.ndarray:
+    """For each row, whether any row of its group is flagged. `groups` are as in `Numbered`."""
+    flagged = np.zeros(len(groups), bool)
+    flagged[groups[flags]] = True
+    return flagged[groups]

@@ -81,8 +81,7 @@ def row_showing(example: Example, others: list[Example]) -> int | None:
 
 def remember_places(examples: list[Example]) -> None:
     """Note on this machine where the examples are, since the model itself does not say."""
-    paths = ((Path(each.path), each.short_path) for each in examples if each.path)
-    new = {p.parents[short.count("/")] for p, short in paths if short and p.is_absolute()}
+    new = {each.place for each in examples if each.place}
     if new - set(places := example_places()):
         with suppress(OSError), atomic_write(cache_folder() / _PLACES_FILE) as scratch:
             listed = [*new, *(place for place in places if place not in new)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from relevance_gpu.buckets import OOD_R, bucket_of
 from relevance_gpu.detector import Prepared, RelevanceDetector, Triage
-from relevance_gpu.pipeline.answered import classes_of_events, through_events
+from relevance_gpu.pipeline.answered import any_in, classes_of_events, through_events
 from relevance_gpu.store.results import NO, UNANSWERED, YES, Results
 from relevance_gpu.store.run import StoredRun
 
@@ -26,25 +26,33 @@ def rank(
     answer = through_events(run, detector.answers(batch).cpu().numpy(), named)
     empty = run.empty & (answer != YES) & (named < 0)
     relevance = np.where(empty | (answer == NO), 0, triage.relevance.cpu().numpy())
-    # The answers of one event tie, and the object that was shown was told last.
-    recency = 1e-12 * (1 + detector.last_answer(batch).cpu().numpy())
-    rows = np.argsort(-(relevance + recency), kind="stable")
-    relevance, picture, event = relevance[rows], run.picture[rows], run.event[rows]
-    followed = classes_of_events(run, named)[rows]
-    answer, named, empty = answer[rows], named[rows], empty[rows]
-    unknown = triage.unknown.cpu().numpy()[rows] & (followed < 0) & ~empty
+    followed, numbered = classes_of_events(run, named), run.numbered
+    unknown = triage.unknown.cpu().numpy() & (followed < 0) & ~empty
     promised = threshold is None and run.options.get("false_alarm_rate") is not None
     if run.views > 1 and not promised:
-        unknown &= ~_beside_its_class(run, triage)[rows]
+        unknown &= ~_beside_its_class(run, triage)
         # A followed object is one thing, so a few odd frames do not make it new.
-        track = np.unique(event, return_inverse=True)[1]
-        mostly = (3 * np.bincount(track, unknown) > np.bincount(track))[track]
-        unknown &= mostly | (run.event_size[rows] == 1)  # or it may be a picture's several things
+        sizes = np.bincount(numbered.event)
+        mostly = 3 * np.bincount(numbered.event[unknown], minlength=len(sizes)) > sizes
+        unknown &= mostly[numbered.event] | (run.event_size == 1)  # or a picture's several things
 
+    rows = _by_relevance(relevance, detector.last_answer(batch).cpu().numpy())
+    relevance, answer, named, followed, empty, unknown, picture, event = (
+        each[rows]
+        for each in (
+            relevance,
+            answer,
+            named,
+            followed,
+            empty,
+            unknown,
+            numbered.picture,
+            numbered.event,
+        )
+    )
     # The tiles of a picture share its event, and only the best of them speaks for it.
-    speaks = _firsts(run.picture_and_event[rows])
-    leads = np.zeros_like(speaks)
-    leads[speaks] = _firsts(2 * event[speaks].astype(np.int64) + unknown[speaks])
+    speaks = _firsts(numbered.sighting[rows])
+    leads = _firsts(2 * event + unknown, np.flatnonzero(speaks))
 
     top = run.options.get("top")
     if threshold is not None:
@@ -69,11 +77,11 @@ def rank(
 
     bucket = bucket_of(unknown, relevant).astype(np.int8)
     alert = leads & ((bucket == OOD_R) | ((answer == YES) & (named < 0)))
-    preferred = np.argsort(np.select([alert, speaks & (bucket == OOD_R)], [0, 1], 2), kind="stable")
-    best = np.empty_like(speaks)
-    best[preferred] = _firsts(picture[preferred])
+    urgency = np.int8(2) - alert - (alert | (speaks & (bucket == OOD_R)))
+    best = _firsts(picture, np.argsort(urgency, kind="stable"))
 
     nearest[empty] = -1
+    numbers = np.arange(len(classes))  # −1 is the last
     order = np.argsort(np.where(alert, -1, bucket), kind="stable")
     rows = rows[order]
     return Results(
@@ -82,9 +90,9 @@ def rank(
         relevance=relevance[order],
         novelty=triage.novelty.cpu().numpy()[rows],
         cluster=triage.cluster.cpu().numpy()[rows],
-        nearest_class=nearest[order] % len(classes),
+        nearest_class=numbers[nearest[order]],
         answer=answer[order],
-        answer_class=named[order] % len(classes),
+        answer_class=numbers[named[order]],
         best=best[order],
         leads=leads[order],
         alert=alert[order],
@@ -98,13 +106,34 @@ def _beside_its_class(run: StoredRun, triage: Triage) -> np.ndarray:
     """A plane that stands among recognised planes, and is named a plane, is one of them."""
     if triage.namesake is None:
         return np.zeros(len(run.picture), bool)
-    places = run.picture.astype(np.int64) << 32 | (triage.class_index.cpu().numpy() + 1)
-    recognised = places[~triage.unknown.cpu().numpy() & ~run.empty]
-    return triage.namesake.cpu().numpy() & np.isin(places, recognised)
+    picture, unknown = run.numbered.picture, triage.unknown.cpu().numpy()
+    recognised, namesake = ~unknown & ~run.empty, triage.namesake.cpu().numpy()
+    rows = np.flatnonzero(any_in(picture, recognised) & any_in(picture, namesake))
+    places = picture[rows] * (len(triage.classes) + 1) + triage.class_index.cpu().numpy()[rows]
+    beside = np.zeros_like(namesake)
+    beside[rows] = np.isin(places, places[recognised[rows]])
+    return beside & namesake
 
 
-def _firsts(keys: np.ndarray) -> np.ndarray:
-    """True where a key occurs for the first time."""
+def _by_relevance(relevance: np.ndarray, told: np.ndarray) -> np.ndarray:
+    """The rows from the most relevant down. Of equals, the last to be `told` of comes first.
+
+    The answers of one event tie, and the object that was shown was told last. A float's bits rise
+    with it, and sorting them with a place attached is ten times as fast as a stable argsort.
+    """
+    answered = np.flatnonzero(told >= 0)
+    rows = np.concatenate(
+        [answered[np.argsort(-told[answered], kind="stable")], np.flatnonzero(told < 0)]
+    )
+    bits = np.abs(relevance[rows], dtype=np.float32).view(np.int32).astype(np.int64)
+    return rows[np.sort(-bits << 32 | np.arange(len(rows))) & 0xFFFFFFFF]
+
+
+def _firsts(keys: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+    """True where one of the small numbers `keys` first occurs, along the places `among`."""
+    among = np.arange(len(keys)) if among is None else among
+    turn = np.full(keys.max() + 1, len(among))
+    np.minimum.at(turn, keys[among], np.arange(len(among)))
     first = np.zeros(len(keys), bool)
-    first[np.unique(keys, return_index=True)[1]] = True
+    first[among[turn[turn < len(among)]]] = True
     return first

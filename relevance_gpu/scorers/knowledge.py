@@ -50,8 +50,14 @@ class Knowledge:
         found = self.derived.setdefault("same classes", WeakKeyDictionary({self: True}))
         if other not in found:
             mine, theirs = ((k.relevant, k.labels, k.known) for k in (self, other))
-            found[other] = self.classes == other.classes and all(map(torch.equal, mine, theirs))
+            found[other] = self.classes == other.classes and all(map(_equal, mine, theirs))
         return found[other]
+
+
+def _equal(a: Tensor, b: Tensor) -> bool:
+    """Two views of the same memory are not read."""
+    layouts = [(each.data_ptr(), each.shape, each.stride()) for each in (a, b)]
+    return layouts[0] == layouts[1] or torch.equal(a, b)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.numpy import save
+from safetensors.torch import load_file
 from torch import Tensor
 
 from relevance_gpu.errors import InputError
@@ -17,11 +18,12 @@ def write_archive(
     path: str | Path, kind: str, version: int, tensors: dict[str, Tensor], fields: dict[str, Any]
 ) -> None:
     """Replace `path` atomically. The same content gives the same bytes."""
-    tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
     header = {"format": kind, "version": version, "fields": fields}
     header["sha256"] = _checksum(tensors, json.loads(json.dumps(fields)))
     with atomic_write(path) as scratch:
-        scratch.write_bytes(save(tensors, {"relevance_gpu": json.dumps(header)}))
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}  # may share memory
+        scratch.write_bytes(save(arrays, {"relevance_gpu": json.dumps(header)}))
 
 
 def read_archive(
@@ -60,5 +62,5 @@ def _checksum(tensors: dict[str, Tensor], fields: dict[str, Any]) -> str:
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.numpy().tobytes())
+        digest.update(tensor.numpy())
     return digest.hexdigest()

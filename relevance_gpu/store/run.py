@@ -27,6 +27,7 @@ FORMAT = 3
 """Format 1 lacks some columns, which are read as empty. Before 3, `skipped` was only a count, and
 there were no names."""
 _ROWS_AT_ONCE = 1 << 16
+_ITEMS_KEPT = 4096
 
 # An `Item`, field by field. A path is bytes, since a file's name need not be valid text.
 _TEXT = ("id", "label", "group", "time", "content", "sequence", "note", "name")
@@ -134,8 +135,9 @@ class StoredRun:
         return self.amended.event if self.amended else self.rows["event"].to_numpy()
 
     @cached_property
-    def picture_and_event(self) -> np.ndarray:
-        return self.picture.astype(np.int64) << 32 | self.event
+    def numbered(self) -> "Numbered":
+        keys = self.picture, self.event, self.picture.astype(np.int64) << 32 | self.event
+        return Numbered(*(np.unique(each, return_inverse=True)[1] for each in keys))
 
     @cached_property
     def empty(self) -> np.ndarray:
@@ -155,7 +157,7 @@ class StoredRun:
     @cached_property
     def event_size(self) -> np.ndarray:
         """For each row, how many pictures its event has."""
-        firsts = np.unique(self.picture_and_event, return_index=True)[1]
+        firsts = np.unique(self.numbered.sighting, return_index=True)[1]
         return np.bincount(self.event[firsts], minlength=self.event.max() + 1)[self.event]
 
     @cached_property
@@ -196,7 +198,16 @@ class StoredRun:
         return np.argsort(self.picture, kind="stable"), starts
 
     def item(self, row: int) -> Item:
-        return _item(self.rows.slice(row, 1).to_pylist()[0])
+        if (item := self._items.get(row)) is None:
+            if len(self._items) >= _ITEMS_KEPT:
+                self._items.clear()
+            item = self._items[row] = _item(self.rows.slice(row, 1).to_pylist()[0])
+        return item
+
+    @cached_property
+    def _items(self) -> dict[int, Item]:
+        """The latest that were asked for, since a page shows much the same after each answer."""
+        return {}
 
     def items(self, rows: np.ndarray) -> Iterator[Item]:
         for batch in self.rows.take(rows).to_batches(_ROWS_AT_ONCE):
@@ -268,6 +279,16 @@ class StoredRun:
             part.flatten().to_numpy().reshape(-1, width) for part in table["embedding"].chunks
         ]
         return cls(torch.empty(0, width), table.drop_columns("embedding"), **header), slices
+
+
+@dataclass(frozen=True)
+class Numbered:
+    """Each row's groups, numbered from 0 with no gaps, so that tables can take a sort's place."""
+
+    picture: np.ndarray
+    event: np.ndarray
+    sighting: np.ndarray
+    """An event within one picture."""
 
 
 def read_rows(folder: Path) -> StoredRun:

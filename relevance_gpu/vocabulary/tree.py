@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, Self
@@ -60,7 +60,7 @@ class Tree:
         return cls(tuple(names))
 
     def to_json(self) -> list[list[Any]]:
-        return [list(astuple(name)) for name in self.names]
+        return [[*vars(name).values()] for name in self.names]
 
     @classmethod
     def from_json(cls, stored: list[list[Any]]) -> Self:

@@ -10,7 +10,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from relevance_gpu.ops.neighbours import tile_rows
 from relevance_gpu.ops.tensors import shuffled
@@ -20,6 +20,11 @@ from relevance_gpu.scorers.relevance import tuned
 _LANDMARKS = 256
 _NEWTON_STEPS = 8
 _CANDIDATES = 512
+_COLUMNS = 64
+_WORTH_KEEPING = 8192  # rows: a smaller batch is read again in no time
+_ROUNDING = 1e-6  # how far a row's features may move with the rows that it is read with
+PINS, IRRELEVANT = 16, 1024
+"""The most relevant examples that answers are held by, and irrelevant ones that are learnt from."""
 
 
 @dataclass(frozen=True)
@@ -96,12 +101,63 @@ class Correction:
             reach.linear * weights[len(root) :].float(),
         )
 
-    def __call__(self, images: Described) -> Described:
-        """`images` with the answers taken into their prior."""
-        tiles = images.features.split(tile_rows(4 * len(self.local), self.local.device))
-        local = torch.cat([_local(tile, self.landmarks, self.width) @ self.local for tile in tiles])
+    @classmethod
+    def of_answers(
+        cls, pins: Described, asked: Described, directions: Tensor, answers: Tensor
+    ) -> Self:
+        """From a person's `answers` on the `asked` images, whose looks point in `directions`.
+
+        The `pins` are a few relevant examples, which keep their class in place against a nearby no.
+        """
+        wanted = torch.cat([pins.prior.sigmoid(), answers])
+        return cls(Described.joined([pins, asked]), wanted, Reach.of(directions, answers))
+
+    @classmethod
+    def of_irrelevant(cls, told: Described, pins: int) -> Self:
+        """Irrelevant examples and negatives count as a no. The first `pins` rows stay in place."""
+        wanted = pad(told.prior[:pins].sigmoid(), (0, len(told.prior) - pins))
+        return cls(told.without_cues(), wanted, Reach(tuned.NARROW))
+
+    def __call__(self, images: Described, kept: "Nearness | None" = None) -> Described:
+        """`images` with the answers taken into their prior. `kept` is that of these images."""
+        if kept is None or len(images.prior) < _WORTH_KEEPING:
+            tiles = images.features.split(tile_rows(4 * len(self.local), self.local.device))
+            local = torch.cat([_local(t, self.landmarks, self.width) @ self.local for t in tiles])
+        else:
+            local = kept.weighted(self.landmarks, float(self.width), self.local)
         prior = torch.addmv(images.prior + local, images.cues, self.linear)
         return Described(prior, images.features, images.cues)
+
+
+class Nearness:
+    """The local part between a batch's `features` [N, M] and each landmark that was last asked for.
+
+    An answer changes every landmark's weight, but brings few new ones. So it reads the features
+    for those alone, and the rest cost a pass over [N] each.
+    """
+
+    def __init__(self, features: Tensor) -> None:
+        self.features, self._landmarks, self._width = features, features[:0], 0.0
+        self._columns: list[Tensor] = []
+
+    def weighted(self, landmarks: Tensor, width: float, weights: Tensor) -> Tensor:
+        """`_local(features, landmarks, width) @ weights`, to within rounding."""
+        places = [-1] * len(landmarks)
+        if width == self._width:
+            gaps, nearest = torch.cdist(landmarks.double(), self._landmarks.double()).min(1)
+            places = nearest.masked_fill(gaps > _ROUNDING, -1).tolist()
+        new = landmarks[[row for row, place in enumerate(places) if place < 0]]
+        fresh = (column for part in new.split(_COLUMNS) for column in self._columns_of(part, width))
+        self._columns = [next(fresh) if place < 0 else self._columns[place] for place in places]
+        self._landmarks, self._width = landmarks, width
+        total = torch.zeros_like(self._columns[0])
+        for column, weight in zip(self._columns, weights.tolist(), strict=True):
+            total.add_(column, alpha=weight)
+        return total
+
+    def _columns_of(self, landmarks: Tensor, width: float) -> list[Tensor]:
+        """Copies, so that one which stays does not hold the others' memory."""
+        return [column.clone() for column in _local(self.features, landmarks, width).T]
 
 
 def most_informative(

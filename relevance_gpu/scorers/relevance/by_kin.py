@@ -12,7 +12,7 @@ from relevance_gpu.data.records import split_row
 from relevance_gpu.scorers.knowledge import Knowledge, Scores
 from relevance_gpu.scorers.novelty import SCORERS, detect
 from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Described
+from relevance_gpu.scorers.relevance.answers import Described, Nearness
 from relevance_gpu.scorers.relevance.by_scene import (
     SceneScorer,
     examples_of,
@@ -50,6 +50,7 @@ class KinScorer:
         self.independent, self._fitted = independent, knowledge
         self._company: KinScorer | None = None
         self._read: tuple[Judge, Verdict] | None = None
+        self._near: Nearness | None = None
         self._odds: tuple[Knowledge, Tensor] | None = None
 
     @staticmethod
@@ -115,7 +116,7 @@ class KinScorer:
         """Each object's log-odds from the model alone, with the answers."""
         if self._odds is None or self._odds[0] is not knowledge:
             judge, verdict = self._verdict(knowledge)
-            self._odds = knowledge, judge.answered(verdict.described, knowledge).prior
+            self._odds = knowledge, judge.answered(verdict.described, knowledge, self._near).prior
         return self._odds[1]
 
     def _verdict(self, knowledge: Knowledge) -> tuple[Judge, Verdict]:
@@ -129,7 +130,7 @@ class KinScorer:
                 kind, keep = SCORERS[settings.novelty], settings.share_kept
                 found = detect(kind, known, knowledge.labels, self._looks, keep, self.seed)
                 verdict = replace(verdict, novelty=found[0], unknown=found[1])
-            self._read = judge, verdict
+            self._read, self._near = (judge, verdict), Nearness(verdict.described.features)
         return self._read
 
 

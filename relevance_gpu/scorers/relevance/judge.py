@@ -11,7 +11,13 @@ from relevance_gpu.data.records import split_row
 from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
+from relevance_gpu.scorers.relevance.answers import (
+    IRRELEVANT,
+    PINS,
+    Correction,
+    Described,
+    Nearness,
+)
 from relevance_gpu.scorers.relevance.evidence import Evidence, families
 from relevance_gpu.scorers.relevance.examples import Examples
 from relevance_gpu.scorers.relevance.names import NameReader, Said
@@ -19,10 +25,7 @@ from relevance_gpu.scorers.relevance.recognition import Recogniser, Traits
 from relevance_gpu.scorers.relevance.scene import Placed, Scene
 from relevance_gpu.scorers.settings import Settings
 
-# These sizes bound the cost.
 _TILE_ROWS = {"cpu": 4096, "cuda": 65_536}
-_IRRELEVANT = 1024
-_PINS = 16
 _DISMISSED = 0.49  # the most relevance of a member of an irrelevant class
 _NO_SIGN = -8.0  # the log-odds of an object that nothing speaks for
 
@@ -79,14 +82,13 @@ class Judge:
 
         self.irrelevant: Correction | None = None
         no = [
-            known[examples.irrelevant[:_IRRELEVANT]],
-            sample(knowledge.negatives, _IRRELEVANT, seed),
+            known[examples.irrelevant[:IRRELEVANT]],
+            sample(knowledge.negatives, IRRELEVANT, seed),
         ]
         if count := sum(map(len, no)):
-            yes = known[rows[: max(count, _PINS)]]
-            told = self._describe(*self._place(torch.cat([yes, *no]))).without_cues()
-            answers = pad(told.prior[: len(yes)].sigmoid(), (0, count))
-            self.irrelevant = Correction(told, answers, Reach(tuned.NARROW))
+            yes = known[rows[: max(count, PINS)]]
+            told = self._describe(*self._place(torch.cat([yes, *no])))
+            self.irrelevant = Correction.of_irrelevant(told, len(yes))
         self._answers: tuple[Knowledge, Correction] | None = None
 
     def read(self, points: Tensor) -> Verdict:
@@ -94,23 +96,23 @@ class Judge:
         described, *rest = zip(*(vars(self._read(tile)).values() for tile in tiles), strict=True)
         return Verdict(Described.joined([*described]), *map(torch.cat, rest))
 
-    def answered(self, objects: Described, knowledge: Knowledge) -> Described:
+    def answered(
+        self, objects: Described, knowledge: Knowledge, kept: Nearness | None = None
+    ) -> Described:
         """`objects` with the answers of `knowledge` taken in."""
         if len(knowledge.answers) == 0:
             return objects
         if self._answers is None or self._answers[0] is not knowledge:
             asked = self.read(knowledge.answered).described
-            pins = self._pins or asked[:0]
-            answers = torch.cat([pins.prior.sigmoid(), knowledge.answers])
-            told = Described.joined([pins, asked])
-            reach = Reach.of(self._place(knowledge.answered)[0].directions, knowledge.answers)
-            self._answers = knowledge, Correction(told, answers, reach)
-        return self._answers[1](objects)
+            looks = split_row(knowledge.answered, self.settings.views, self.settings.meaning)[0]
+            directions = normalize(unit(looks) - self.scene.centre)
+            told = self._pins or asked[:0], asked, directions, knowledge.answers
+            self._answers = knowledge, Correction.of_answers(*told)
+        return self._answers[1](objects, kept)
 
     @cached_property
     def _pins(self) -> Described | None:
-        """A few relevant examples, which keep their class in place against a nearby no."""
-        rows = self._known[self._relevant[:_PINS]]
+        rows = self._known[self._relevant[:PINS]]
         return self.read(rows).described.without_cues() if len(rows) else None
 
     def _read(self, points: Tensor) -> Verdict:

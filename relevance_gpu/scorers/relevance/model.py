@@ -11,17 +11,14 @@ from torch.nn.functional import normalize, pad
 from relevance_gpu.ops.tensors import sample, unit
 from relevance_gpu.scorers.knowledge import Knowledge
 from relevance_gpu.scorers.relevance import tuned
-from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
+from relevance_gpu.scorers.relevance.answers import IRRELEVANT, PINS, Correction, Described
 from relevance_gpu.scorers.relevance.bar import Bar
 from relevance_gpu.scorers.relevance.contrast import Contrast
 from relevance_gpu.scorers.relevance.evidence import Evidence, families, likeliest, merged, phrases
 from relevance_gpu.scorers.relevance.examples import Examples
 from relevance_gpu.scorers.relevance.scene import Placed, Scene
 
-# These sizes bound the cost.
 _TILE_ROWS = {"cpu": 4096, "cuda": 65_536}
-_IRRELEVANT = 1024
-_PINS = 16
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ class Model:
         self.bar = self._expand()
         self.irrelevant: Correction | None = None
         if len(examples.irrelevant) + len(knowledge.negatives):
-            self.irrelevant = self._learn_irrelevant(sample(knowledge.negatives, _IRRELEVANT, seed))
+            self.irrelevant = self._learn_irrelevant(sample(knowledge.negatives, IRRELEVANT, seed))
         self._answers: tuple[Knowledge, Correction] | None = None
 
     def read(self, points: Tensor) -> Reading:
@@ -95,16 +92,13 @@ class Model:
             return images
         if self._answers is None or self._answers[0] is not knowledge:
             placed = self._place(unit(knowledge.answered.unflatten(1, (len(self.scenes), -1))))
-            told = Described.joined([self._pins, self._read([placed]).described])
-            reach = Reach.of(placed[0].directions, knowledge.answers)
-            answers = torch.cat([self._pins.prior.sigmoid(), knowledge.answers])
-            self._answers = knowledge, Correction(told, answers, reach)
+            told = self._pins, self._read([placed]).described, placed[0].directions
+            self._answers = knowledge, Correction.of_answers(*told, knowledge.answers)
         return self._answers[1](images)
 
     @cached_property
     def _pins(self) -> Described:
-        """A few relevant examples, which keep their class in place against a nearby no."""
-        pins = self._known(self.examples.relevant[:_PINS])
+        pins = self._known(self.examples.relevant[:PINS])
         return self.irrelevant(pins) if self.irrelevant else pins
 
     def _expand(self) -> Bar:
@@ -153,16 +147,12 @@ class Model:
         return self._describe([view[rows] for view in self.placed]).without_cues()
 
     def _learn_irrelevant(self, negatives: Tensor) -> Correction:
-        """Irrelevant classes and negatives count as a no. The examples pin the prior in place."""
-        no = self.examples.irrelevant[:_IRRELEVANT]
-        yes = self.examples.relevant[: max(len(no) + len(negatives), _PINS)]
+        no = self.examples.irrelevant[:IRRELEVANT]
+        yes = self.examples.relevant[: max(len(no) + len(negatives), PINS)]
         parts = [self._known(torch.cat([yes, no]))]
         if len(negatives):
-            parts.append(self.read(negatives).described.without_cues())
-        told = Described.joined(parts)
-        answers = told.prior.sigmoid()
-        answers[len(yes) :] = 0
-        return Correction(told, answers, Reach(tuned.NARROW))
+            parts.append(self.read(negatives).described)
+        return Correction.of_irrelevant(Described.joined(parts), len(yes))
 
 
 def _over_views(views: list[Tensor]) -> Tensor:

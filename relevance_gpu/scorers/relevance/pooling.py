@@ -1,6 +1,5 @@
 """Letting objects that look alike pool their evidence."""
 
-import torch
 from torch import Tensor
 
 from relevance_gpu.ops.neighbours import nearest
@@ -16,11 +15,12 @@ class Pool:
     def __init__(self, looks: Tensor, company: Tensor, seed: int) -> None:
         drawn = distinct_rows(company, _COMPANY, seed)
         distances, rows = nearest(unit(looks), unit(company[drawn]), tuned.NEIGHBOURS)
-        self.rows = drawn[rows]
-        self.weights = (distances.square() / (-2 * tuned.ALIKE)).exp()
+        self.rows = drawn[rows].T.contiguous()  # [k, N]
+        self.weights = (distances.square() / (-2 * tuned.ALIKE)).exp().T.contiguous()
+        self.total = 1 + self.weights.sum(0)
 
     def __call__(self, own: Tensor, values: Tensor) -> Tensor:
         """The mean [N] of each object's `own` value and its neighbours' `values` [S]."""
-        return (own + torch.linalg.vecdot(self.weights, values[self.rows])) / (
-            1 + self.weights.sum(1)
-        )
+        for rows, weights in zip(self.rows, self.weights, strict=True):
+            own = own.addcmul(weights, values.index_select(0, rows))
+        return own / self.total
