@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import re
 import signal
 import sys
@@ -61,7 +62,14 @@ def _collect_garbage_seldom() -> None:
     Left as it is, Python searches them again and again, and once more on leaving: seconds in all.
     """
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_leave_garbage)
+
+
+def _leave_garbage() -> None:
+    gc.freeze()
+    if "triton" in sys.modules:  # after Python has ended, it would list its objects as leaked
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _out_of_memory(error: Exception) -> str:

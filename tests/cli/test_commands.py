@@ -201,3 +201,10 @@ def test_clip_cuml_and_keops_together(tmp_path):
     found = cluster_distances([large[0]], [large[1]], diameter=8.0, backend="geomloss")
     expected = SamplesLoss(diameter=8.0, backend="tensorized")(*large)
     torch.testing.assert_close(found[0, 0] ** 2 / 2, expected, rtol=1e-4, atol=0)
+
+
+def test_a_command_that_has_loaded_triton_ends_in_silence():
+    pytest.importorskip("triton")
+    script = "import triton; from relevance_gpu.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert "triage" in done.stdout and done.stderr == ""
