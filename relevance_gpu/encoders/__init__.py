@@ -6,8 +6,18 @@ from relevance_gpu.encoders.registry import (
     NAMER,
     SOUND,
     canonical,
+    identity,
     load_encoder,
     require_same,
 )
 
-__all__ = ["DEFAULT", "NAMER", "SOUND", "Encoder", "canonical", "load_encoder", "require_same"]
+__all__ = [
+    "DEFAULT",
+    "NAMER",
+    "SOUND",
+    "Encoder",
+    "canonical",
+    "identity",
+    "load_encoder",
+    "require_same",
+]

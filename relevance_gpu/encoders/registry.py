@@ -25,9 +25,14 @@ _DINOV2_SIZE = 168  # as accurate as 224 px; at 112 px it loses a third of its a
 
 
 def canonical(name: str) -> str:
-    """One spelling for each encoder: its short name if it has one, and a folder's full path."""
+    """One spelling for each encoder: its short name if it has one, and a folder's full path.
+
+    A model stores this and is passed on, so the user's home is written as `~`.
+    """
     if name not in (*_SHORT_NAMES, SOUND) and Path(name).expanduser().is_dir():
-        return str(Path(name).expanduser().resolve())
+        folder, home = Path(name).expanduser().resolve(), Path.home().resolve()
+        at_home = home != home.parent and home in folder.parents
+        return f"~/{folder.relative_to(home).as_posix()}" if at_home else str(folder)
     return next((short for short, long in _SHORT_NAMES.items() if name == long), name)
 
 
@@ -45,6 +50,11 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
             "Give that again as encoder=, with its image_size."
         )
     name = canonical(name)
+    if name.startswith(("/", ".", "~")) and not Path(name).expanduser().is_dir():
+        raise InputError(
+            f"Cannot load the encoder {name}: there is no such folder.\n"
+            "Give its new place with --encoder or --namer, or fit with another, such as dinov2-small."
+        )
     if size is not None and size < _DINOV2_SIZE and "dinov2" in Path(name).name.lower():
         raise InputError(f"DINOv2 needs at least {_DINOV2_SIZE} px. Raise --model.image_size.")
     try:
@@ -63,10 +73,18 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
     return encoder
 
 
+def identity(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """An encoder's `settings` less its name, if a checksum says which it is wherever it lies."""
+    given = settings or {}
+    return {key: value for key, value in given.items() if key != "name" or "weights" not in given}
+
+
 def require_same(stored: Mapping[str, Any], found: Mapping[str, Any], what: str) -> None:
     """Refuse to mix two encoders' embeddings. The same weights may have moved to a new name."""
     by_weights = "weights" in stored and "weights" in found
-    if all(stored[key] == found[key] for key in (("weights", "size") if by_weights else ("name",))):
+    if by_weights and all(stored[key] == found[key] for key in ("weights", "size")):
+        return
+    if not by_weights and canonical(stored["name"]) == canonical(found["name"]):
         return
     raise InputError(
         f"{what} uses the encoder {_described(found)}, but {_described(stored)} is needed. "
@@ -88,11 +106,9 @@ def _build(name: str, size: int | None) -> Encoder:
     if name == "clip" and size in (None, clip.SIZE):  # at another size, its weights change
         return clip.ClipEncoder(name)
     model = _SHORT_NAMES.get(name, name).removeprefix("hf-hub:")
-    if Path(model).is_dir():
-        return _from_repository(name, model, size)
+    if (folder := Path(model).expanduser()).is_dir():
+        return _from_repository(name, str(folder), size)
     if "/" in model:
-        if model.startswith(("/", ".", "~")):
-            raise ValueError("there is no such folder")
         return cache_first(model, lambda: _from_repository(name, model, size))
 
     import open_clip

@@ -80,7 +80,7 @@ class Embedder:
         """The encoder that the user named, or else the wanted one, or else the default."""
         name, stored = self._name_for(wanted), wanted or {}
         # Only a folder can hold the same weights under a new name: refuse others before loading.
-        if stored and not any(Path(n).is_absolute() for n in (name, stored["name"])):
+        if stored and not any(n[0] == "~" or Path(n).is_absolute() for n in (name, stored["name"])):
             require_same(stored, {"name": name}, "This run")
         asked, held = (name, self.image_size or stored.get("size")), self.encoder
         if held is None or asked not in (self._loaded, (held.name, held.size)):

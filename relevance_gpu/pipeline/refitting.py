@@ -15,6 +15,7 @@ from relevance_gpu.data.records import Objects
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.history import as_fitted, fingerprint
 from relevance_gpu.detector.info import key_of
+from relevance_gpu.encoders import identity
 from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.names import counted
 from relevance_gpu.ops.tensors import fingerprints
@@ -85,7 +86,13 @@ def inherit_answers(detector: RelevanceDetector, path: Path) -> None:
 
 def _asks_the_same(earlier: RelevanceDetector, new: RelevanceDetector) -> bool:
     one, other = (
-        (d.info.encoder, d.known_looks.shape[1], d.settings.views, d.relevant, len(d.prompts))
+        (
+            identity(d.info.encoder),
+            d.known_looks.shape[1],
+            d.settings.views,
+            d.relevant,
+            len(d.prompts),
+        )
         for d in (earlier, new)
     )
     if one != other or not len(new.prompts):
@@ -98,7 +105,7 @@ def _asks_the_same(earlier: RelevanceDetector, new: RelevanceDetector) -> bool:
 def _widened(rows: Tensor, earlier: RelevanceDetector, new: RelevanceDetector) -> Tensor:
     """The earlier model's rows as the new one takes them. A meaning that is not known is zero."""
     before, words = earlier.vocabulary, new.vocabulary
-    if before and words and before.encoder == words.encoder:
+    if before and words and identity(before.encoder) == identity(words.encoder):
         return rows
     seen = rows[:, : rows.shape[1] - earlier.settings.meaning]
     if words and words.encoder == new.info.encoder:
