@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -26,9 +27,15 @@ class LockedModel:
     """Finds, locks and loads the model of the runs, or the one at `moved_to`."""
 
     def __init__(
-        self, runs: Sequence[RunFiles], moved_to: Path | None, gpus: int | None = None
+        self,
+        runs: Sequence[RunFiles],
+        moved_to: Path | None,
+        gpus: int | None = None,
+        parts: dict[str, Any] | None = None,
     ) -> None:
-        loaded = cache(lambda path: RelevancePipeline.load(path, gpus=gpus))
+        """`parts` are the keywords of `RelevancePipeline.load` that give the user's own."""
+        opened = partial(RelevancePipeline.load, gpus=gpus, **parts or {})
+        loaded = cache(opened)
 
         def load(path: Path) -> RelevanceDetector:
             return loaded(path).detector
@@ -48,7 +55,7 @@ class LockedModel:
         try:
             self.pipeline = loaded(self.path)
             if not self.pipeline.model.is_untouched(self.path):  # another review has just ended
-                self.pipeline = RelevancePipeline.load(self.path, gpus=gpus)
+                self.pipeline = opened(self.path)
         except BaseException:
             self.close()
             raise

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,14 +48,19 @@ class Session:
     """
 
     def __init__(
-        self, runs: Given, model: Path | None = None, seed: int = 0, gpus: int | None = None
+        self,
+        runs: Given,
+        model: Path | None = None,
+        seed: int = 0,
+        gpus: int | None = None,
+        parts: dict[str, Any] | None = None,
     ) -> None:
         self.seed, self.gpus = seed, gpus
         self._authors: dict[int, str | None] = {}  # by a change's place in the model's history
         self.files = Files(Runs.of(runs))
         self.folder = self.files.home
         self._notes = self._saved_notes = Notes.read(self.files.notes, self.saved)
-        self.model = LockedModel(self.files.runs, model, gpus)
+        self.model = LockedModel(self.files.runs, model, gpus, parts)
         try:
             self.revision = -1
             self._shown: dict[int, Results] = {}

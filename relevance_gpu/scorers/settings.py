@@ -77,7 +77,8 @@ class Settings:
         plain: dict[str, Any] = {  # NumPy's numbers could not be saved as JSON
             k: v.item() if hasattr(v, "item") else v for k, v in labelled(options).items()
         }
-        plain.setdefault("scorer", "clusters" if "distance" in plain else cls.scorer)
+        by_distance = "distance" in plain or is_own(plain.get("reduce"))
+        plain.setdefault("scorer", "clusters" if by_distance else cls.scorer)
         return cls(**plain, parts=own_parts(options))
 
     @property

@@ -20,6 +20,7 @@ from relevance_gpu import (
     RelevancePipeline,
 )
 from relevance_gpu.cli.main import main
+from relevance_gpu.review import server
 from relevance_gpu.stages.metrics import auroc
 
 MODULE = """
@@ -149,7 +150,7 @@ def test_a_model_needs_its_parts_again(world, make_task, tmp_path):
         },
     ],
 )
-def test_one_config_serves_fit_and_triage(folder, parts, refused):
+def test_one_config_serves_fit_and_triage(folder, parts, refused, monkeypatch):
     (folder / "own.yaml").write_text(yaml.safe_dump({"model": {"detector": parts}}))
     main(["fit", "-c", "own.yaml", "--source", "known.npz", "--relevant", "a0", "--out", "model"])
     triage = ["triage", "--detector", "model", "--source", "all.npz", "--out", "run"]
@@ -160,6 +161,13 @@ def test_one_config_serves_fit_and_triage(folder, parts, refused):
     with (folder / "run/results.csv").open() as file:
         alerts = [int(row["id"]) for row in csv.DictReader(file) if row["bucket"] == "OOD_R"]
     assert set(range(12, 36)) <= set(alerts) and len(alerts) < 80
+    served = []
+    monkeypatch.setattr(
+        server, "serve", lambda session, *_: served.append(len(session.run.objects))
+    )
+    assert "fitted with your own" in refused(main, ["review", "run"])
+    main(["review", "run", "-c", "own.yaml"])
+    assert served == [432]
 
 
 @pytest.mark.filterwarnings("ignore")

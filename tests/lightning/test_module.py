@@ -308,7 +308,7 @@ def test_evaluate_takes_callbacks_and_can_be_repeated_from_its_record(task, tmp_
     flags = f"--source {task[0]} --known a0,a1,b0 --relevant a0,a1,a2 --model.detector.keep 0.9"
     callback = "--trainer.callbacks+=ModelCheckpoint --trainer.callbacks.monitor=val/auroc"
     main(f"evaluate {flags} --seed 3 {callback} --out first".split())
-    assert list(tmp_path.rglob("*.ckpt"))
+    assert list(tmp_path.glob("first/checkpoints/*.ckpt"))
     main(["evaluate", "--config", "first/config.yaml", "--out", "again"])
     assert Path("first/metrics.json").read_text() == Path("again/metrics.json").read_text()
     recorded = EventAccumulator("first").Reload().PluginTagToContent("hparams")

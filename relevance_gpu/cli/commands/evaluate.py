@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from relevance_gpu.cli.arguments import output_folder
 from relevance_gpu.cli.command import Command
@@ -53,7 +54,8 @@ def evaluate(
     reading = command.section("data")
     data = RelevanceDataModule(source, [*learnable], [*matter], seed=command.seed, **reading)
     # Left at 32, the Trainer does not override the precision that the module chooses.
-    options = {"max_epochs": 1, "precision": 32}
+    options: dict[str, Any] = {"max_epochs": 1, "precision": 32}
+    options["default_root_dir"] = command.config.get("trainer.default_root_dir") or folder
     if not (command.config.get("trainer.callbacks") or command.config.get("trainer.logger")):
         options["limit_val_batches"] = 0  # nothing would read the figures
     try:

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from relevance_gpu.cli.arguments import run_plain
+from relevance_gpu.cli.class_paths import built
 from relevance_gpu.errors import InputError
 from relevance_gpu.names import Names, names
 
@@ -20,6 +22,7 @@ def review(
     seed: int = 0,
     earlier: Names | None = None,
     gpus: int | None = None,
+    model: dict[str, Any] | None = None,
 ) -> None:
     """Answer the alerts of RUNS, and name their events. The model keeps the answers.
 
@@ -31,6 +34,7 @@ def review(
         export: Serve nothing, and copy the alerts to this new folder.
         earlier: Other runs for "More like this" to search. Left out: it offers those beside RUNS.
         gpus: 0 is the CPU and 1 a GPU. Left out: a GPU if there is one.
+        model: Your own parts, as in the config that fit was given.
     """
     from relevance_gpu.exports.finds import Findings
     from relevance_gpu.exports.folders import export_alerts
@@ -43,7 +47,7 @@ def review(
     if not 0 <= port < 1 << 16:
         raise InputError(f"--port must lie between 0 and 65535, not {port}.")
     with closing(
-        Session(runs, Path(detector).expanduser() if detector else None, seed, gpus)
+        Session(runs, Path(detector).expanduser() if detector else None, seed, gpus, built(model))
     ) as session:
         others = names(earlier)
         serve(session, port, None if others is None else [Path(o).expanduser() for o in others])
