@@ -53,7 +53,7 @@ def load_encoder(name: str, size: int | None = None) -> Encoder:
     if name.startswith(("/", ".", "~")) and not Path(name).expanduser().is_dir():
         raise InputError(
             f"Cannot load the encoder {name}: there is no such folder.\n"
-            "Give its new place with --encoder or --namer, or fit with another, such as dinov2-small."
+            "Give its new place with --encoder or --namer, or fit with one such as dinov2-small."
         )
     if size is not None and size < _DINOV2_SIZE and "dinov2" in Path(name).name.lower():
         raise InputError(f"DINOv2 needs at least {_DINOV2_SIZE} px. Raise --model.image_size.")
