@@ -35,6 +35,7 @@ def test_the_python_page(encoder, tmp_path, monkeypatch):
     assert set(names["metrics"]) == {"auroc", "average_precision"}
     assert len(names["scores"]["id"]) == len(list(tmp_path.glob("card/*")))
     assert len(names["relevance"]) == 20 == len(names["run"].pictures)
+    assert len(names["own"].pictures) == 20 and names["verdicts"]["relevance"].shape == (4,)
     assert names["result"].bucket[:4] == ["ID_R", "OOD_R", "ID_I", "OOD_I"]
 
 
