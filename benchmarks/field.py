@@ -54,7 +54,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.records import Objects
-from relevance_gpu.finders.boxes import iou
+from relevance_gpu.ops.overlaps import iou
 
 SIDES = ("left", "top", "right", "bottom")
 EXAMPLES, ROUNDS, QUESTIONS = 10, 4, 5
@@ -154,7 +154,7 @@ def _others(rows: Objects, task: Task) -> list[int]:
 
 def measure(folder: Path, args: argparse.Namespace) -> None:
     truth = read_truth(folder, args.every)
-    pipeline = RelevancePipeline(args.encoder, precision=args.precision)
+    pipeline = RelevancePipeline(args.encoder, precision=args.precision, shortcuts=args.shortcuts)
     whole, objects = pipeline.embed([*truth]), pipeline.embed([*truth], objects="auto")
     results = defaultdict(lambda: defaultdict(list))
     for task in tasks(folder, truth, args.repeats):
@@ -225,6 +225,7 @@ def main() -> None:
     parser.add_argument("--whole", action="store_true", help="also score whole frames")
     parser.add_argument("--precision", help="left out: the fastest that the device has")
     parser.add_argument("--unboxed", action="store_true", help="guess the examples' boxes")
+    parser.add_argument("--shortcuts", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--every", type=int, default=1, help="take every so many pictures")
     parser.add_argument("--repeats", type=int, default=2, help="draws of examples for each class")
     parser.add_argument("--tasks", action="store_true", help="print each task")

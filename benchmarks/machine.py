@@ -32,7 +32,7 @@ from relevance_gpu import InputError, RelevancePipeline
 from relevance_gpu.data.demo_card import draw_card
 from relevance_gpu.data.records import Item
 from relevance_gpu.pipeline.hardware import device_for
-from relevance_gpu.pipeline.loading import PictureReader
+from relevance_gpu.pipeline.readers import PictureReader
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "method" / "speed.md"

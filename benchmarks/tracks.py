@@ -23,8 +23,8 @@ from PIL import Image
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.records import Objects
 from relevance_gpu.finders.base import spread
-from relevance_gpu.finders.boxes import iou
 from relevance_gpu.finders.events import find_events
+from relevance_gpu.ops.overlaps import iou
 
 RATE = 8
 PEERS = {"ByteTrack": trackers.ByteTrackTracker, "OC-SORT": trackers.OCSORTTracker}

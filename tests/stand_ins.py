@@ -42,6 +42,9 @@ class Blobs(Encoder):
         super().__init__(f"blobs for {lists}", torch.nn.Identity(), self.SIDE)
         self.lists, self.dimension = lists, self.MOST * (4 + len(lists))
 
+    def at(self, size):
+        return self
+
     def forward(self, inputs):
         return torch.stack(
             [self._table(picture).flatten() for picture in inputs.float().cpu().numpy()]

@@ -34,6 +34,7 @@ class Still:
         self._opened = ExitStack()
         self._image, self._decoded = self._open(), False
         self._stored_size = self._image.size
+        self._scales: dict[int, Image.Image] = {}
 
     def close(self) -> None:
         self._opened.close()
@@ -54,20 +55,23 @@ class Still:
         return self._tags | self._note
 
     def read(self, box: Box | None = None, at_least: int | None = None) -> Image.Image:
-        """See `Picture.read`. A whole JPEG is decoded at ½, ¼ or ⅛ scale where that is enough."""
-        if box is not None:
-            return self._full.crop(clipped(box, self.size))
-        shrinks = at_least is not None and min(self._stored_size) >= 2 * at_least
-        return self._decode(at_least) if shrinks and self._is_jpeg else self._full
+        """See `Picture.read`. A JPEG is decoded at ½, ¼ or ⅛ scale where that is enough."""
+        left, top, right, bottom = window = clipped(box, self.size)
+        spare = min(right - left, bottom - top) // at_least if at_least and self._is_jpeg else 1
+        shrink = next((each for each in (8, 4, 2) if each <= spare), 1)
+        if shrink not in self._scales:
+            self._scales[shrink] = self._decode(shrink)
+        image = self._scales[shrink]
+        if box is None:
+            return image
+        scale = image.width / self.size[0]
+        left, top, right, bottom = (round(scale * edge) for edge in window)
+        return image.crop((left, top, min(right, image.width), min(bottom, image.height)))
 
     @cached_property
     def _tags(self) -> dict[str, Any]:
         with decoding():
             return time_and_place(self._image)
-
-    @cached_property
-    def _full(self) -> Image.Image:
-        return self._decode(None)
 
     @property
     def _is_jpeg(self) -> bool:
@@ -79,7 +83,7 @@ class Still:
             check_pixels(*image.size)
             return image
 
-    def _decode(self, at_least: int | None) -> Image.Image:
+    def _decode(self, shrink: int) -> Image.Image:
         if not self._is_jpeg:
             _ = self._tags  # a TIFF's can be read only while its file is open
         if self._decoded:  # at another scale
@@ -87,18 +91,18 @@ class Still:
         self._decoded = True
         with decoding():
             try:
-                image = _loaded(self._image, at_least)
+                image = _loaded(self._image, shrink)
             except OSError as error:
                 if not (self._is_jpeg and "truncated" in str(error)):
                     raise
-                image, self._note = _loaded(mended(self._path), at_least), {"note": CUT_NOTE}
+                image, self._note = _loaded(mended(self._path), shrink), {"note": CUT_NOTE}
             # Pillow's exif_transpose also writes the tags back, and fails on any malformed one.
             return to_rgb(upright(image, self.orientation))
 
 
-def _loaded(image: Image.Image, at_least: int | None) -> Image.Image:
-    if at_least is not None:
-        image.draft(None, (at_least, at_least))
+def _loaded(image: Image.Image, shrink: int) -> Image.Image:
+    if shrink > 1:
+        image.draft(None, (image.width // shrink, image.height // shrink))
     image.load()
     return image
 

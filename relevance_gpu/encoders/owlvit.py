@@ -64,11 +64,16 @@ class OwlVit(nn.Module):
 
 
 def _own_boxes(pixels: Tensor) -> Tensor:
-    """The logits [P, 4] that each patch's box starts from: its far corner, and its sides."""
+    """The logits [P, 4] that each patch's box starts from: its far corner, and its sides.
+
+    In a smaller picture a patch's own share makes the boxes too large, and its trained share too
+    small, so it starts from their geometric mean.
+    """
     rows, columns = (side // PATCH for side in pixels.shape[1:3])
-    across, down = (torch.arange(1, n + 1, device=pixels.device) / n for n in (columns, rows))
-    corners = torch.cartesian_prod(down, across).flip(1)
-    boxes = torch.cat([corners, corners[:1].expand_as(corners)], 1)
+    share = (PATCH / SIZE / columns) ** 0.5
+    across, down = ((torch.arange(n, device=pixels.device) + 0.5) / n for n in (columns, rows))
+    corners = (torch.cartesian_prod(down, across).flip(1) + share / 2).clamp_max(1)
+    boxes = torch.cat([corners, torch.full_like(corners, share)], 1)
     return (boxes + 1e-4).log() - (1e-4 - boxes).log1p()
 
 

@@ -33,11 +33,14 @@ class Auto(Finder):
     memory: What is known of the cameras; None to let no picture depend on another.
     detectors: The networks that search single pictures.
     cropped: Whether the model's examples were cut out of their pictures.
+    shortcuts: Whether a search may be coarse where that is enough.
     """
 
-    def __init__(self, memory: Memory | None, detectors: Detectors, cropped: bool) -> None:
+    def __init__(
+        self, memory: Memory | None, detectors: Detectors, cropped: bool, shortcuts: bool
+    ) -> None:
         self.memory, self.detectors, self.cropped = memory, detectors, cropped
-        self._fixed = memory and FixedCamera(memory, detectors)
+        self._fixed = memory and FixedCamera(memory, detectors, shortcuts)
         self._moving = OpenVocabulary(detectors)
         self._is_fixed: dict[str, bool] = {}  # by id, for the pictures of the warm-up
         self._has_weights = True

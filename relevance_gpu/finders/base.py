@@ -1,9 +1,9 @@
 """What every finder is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol, Self, TypeVar
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,14 @@ from relevance_gpu.finders.zones import Zone
 T = TypeVar("T")
 
 _DOUBT, _LEAST = 2, 0.01  # a box half as strong as a sure one has a quarter of its odds
+
+
+class Origin(NamedTuple):
+    """A followed object as it was in its key frame."""
+
+    box: Box
+    alike: bool
+    """Whether its pixels are still the same, so that the key frame's embedding serves."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Found:
     """Whether a picture with no boxes may hold something all the same."""
     tiles: bool = False
     """Whether the boxes are plain windows, which are scored beside the whole picture."""
+    fine: bool = False
+    """Whether the search can find things that are too small to be followed."""
+    key: Item | None = None
+    """The picture that was searched in this one's place, if it was followed from another."""
+    origins: Mapping[Box, Origin] = field(default_factory=dict)
 
     @classmethod
     def ranked(cls, how: str, boxes: Tensor, strengths: Tensor, sure: float) -> Self:
@@ -60,10 +73,16 @@ class Frames(ABC):
     """Some pictures, in the order that they were taken: a batch's files, or one live frame."""
 
     items: list[Item]
+    followed: Collection[str]
+    """The ids of those that will most likely be followed from a key frame, and not searched."""
 
     @abstractmethod
     def only(self, items: list[Item]) -> Self:
         """Some of these pictures."""
+
+    @abstractmethod
+    def following(self, ids: Collection[str]) -> Self:
+        """These pictures, of which those are `followed`."""
 
     def size(self, item: Item) -> Size:
         """A picture's width and height, upright."""

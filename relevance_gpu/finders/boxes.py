@@ -1,7 +1,5 @@
 """Arithmetic on boxes: left, top, right and bottom."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -9,8 +7,7 @@ from torch import Tensor
 
 from relevance_gpu.data.geometry import Size, clipped
 from relevance_gpu.data.records import Box
-
-Boxes = Tensor | np.ndarray | Sequence[Sequence[float]]
+from relevance_gpu.ops.overlaps import Boxes, areas, iou
 
 _INSIDE, _PART = 0.8, 0.75
 _MARGIN, _FILLED = 1.25, 0.15
@@ -40,22 +37,6 @@ def as_boxes(boxes: Tensor) -> list[Box]:
     return [tuple(box) for box in boxes.tolist()]
 
 
-# torchvision takes a second to import, which a command that reads only embeddings is spared.
-
-
-def areas(boxes: Boxes) -> Tensor:
-    from torchvision.ops import box_area
-
-    return box_area(_table(boxes))
-
-
-def iou(first: Boxes, second: Boxes) -> Tensor:
-    """Intersection over union [N, M]."""
-    from torchvision.ops import box_iou
-
-    return box_iou(_table(first), _table(second))
-
-
 def inside(first: Boxes, second: Boxes) -> Tensor:
     """The share [N, M] of each of N boxes that lies within each of M."""
     ratio, own = iou(first, second), areas(first)[:, None]
@@ -75,19 +56,8 @@ def crowded_out(boxes: Tensor, strengths: Tensor) -> Tensor:
     return ((filled > _FILLED) & (strengths > strengths[:, None])).any(1)
 
 
-def distinct(boxes: Tensor, strengths: Tensor, overlap: float) -> Tensor:
-    """The rows, strongest first, less each whose IoU with a stronger one is above `overlap`."""
-    from torchvision.ops import nms
-
-    return nms(boxes, strengths, overlap)
-
-
 def wholes(boxes: Tensor, chances: Tensor) -> Tensor:
     """Whether each box is no part of a larger and much likelier one, as a wheel is of a car."""
     sizes = areas(boxes)
     weaker = (sizes[:, None] < sizes) & (chances[:, None] < _PART * chances)
     return ~((inside(boxes, boxes) > _INSIDE) & weaker).any(1)
-
-
-def _table(boxes: Boxes) -> Tensor:
-    return torch.as_tensor(boxes, dtype=torch.float64).reshape(-1, 4)

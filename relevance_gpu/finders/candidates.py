@@ -11,9 +11,10 @@ from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Item
 from relevance_gpu.finders import words
 from relevance_gpu.finders.base import Frames
-from relevance_gpu.finders.boxes import areas
 from relevance_gpu.finders.networks import owl, salience
+from relevance_gpu.ops.overlaps import areas
 
+_COARSE = 480  # pixels
 _LEAST_SIDE = 2  # pixels
 _FRAME = 0.7  # only a visitor fills more of a picture; any other such box is round the view itself
 _STAMPED = 0.1  # the chance from which a box is on a stamp, unless a thing's word fits it better
@@ -42,9 +43,14 @@ class Candidates:
 class Detectors:
     """Runs the networks that search a single picture. Each is loaded when it is first needed."""
 
-    def candidates(self, frames: Frames, windows: list[Item]) -> list[Candidates | None]:
-        """For each window, all but what is ignored or stamped on. None if it cannot be read."""
-        rows = frames.run(self._words, windows) if windows else []
+    def candidates(
+        self, frames: Frames, windows: list[Item], coarse: bool = False
+    ) -> list[Candidates | None]:
+        """For each window, all but what is ignored or stamped on. None if it cannot be read.
+
+        A `coarse` search takes a third of the time, and misses small things.
+        """
+        rows = frames.run(self._coarse if coarse else self._words, windows) if windows else []
         return [
             None if row is None else self._read(row.cpu(), window, frames)
             for row, window in zip(rows, windows, strict=True)
@@ -68,6 +74,10 @@ class Detectors:
     @cached_property
     def _words(self) -> owl.WordBoxes:
         return owl.WordBoxes([words.VISITORS, words.OTHER_THINGS, words.ANYTHING, words.STAMPS])
+
+    @cached_property
+    def _coarse(self) -> owl.WordBoxes:
+        return self._words.at(_COARSE)
 
     @cached_property
     def _salience(self) -> salience.Salience:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from relevance_gpu.data.records import Box, Objects
-from relevance_gpu.finders.boxes import iou
+from relevance_gpu.ops.overlaps import iou
 
 _WITNESSES = 32  # the most pictures that each is compared with
 _HEAD_START = 0.125  # of a stronger proposal over the next, in standard deviations of the cosines

@@ -45,6 +45,12 @@ def find_events(batch: Objects, known: Tensor | None = None) -> Tensor | None:
     return torch.from_numpy(events).to(batch.looks.device)
 
 
+def least_spread(encoder: EncoderSettings) -> float:
+    """The cosine distance between unrelated pictures, if it is known; else that between copies."""
+    name = (encoder or {}).get("name", "")
+    return next((spread for key, spread in _SPREADS.items() if re.search(key, name)), _ROUNDING)
+
+
 class Spread:
     """The mean cosine distance between unrelated pictures, by which all likeness is measured.
 
@@ -52,8 +58,7 @@ class Spread:
     """
 
     def __init__(self, known: Tensor | None, encoder: EncoderSettings) -> None:
-        name = (encoder or {}).get("name", "")
-        self.least = next((v for key, v in _SPREADS.items() if re.search(key, name)), _ROUNDING)
+        self.least = least_spread(encoder)
         self.known = [] if known is None or not len(known) else [_unit(known).mean(0)]
         self.total: np.ndarray | float = 0.0
         self.count, self.settled = 0, False

@@ -2,8 +2,6 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,22 +10,24 @@ from torch import Tensor
 
 from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.records import Box, Item
-from relevance_gpu.data.sequences import in_one_burst
 from relevance_gpu.finders.base import Finder, Found, Frames, NoFinderError, spread
-from relevance_gpu.finders.boxes import as_boxes, iou, placed, share_a_thing
+from relevance_gpu.finders.boxes import as_boxes, placed, share_a_thing
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.memory import Memory
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.open_vocabulary import SURE, likely
 from relevance_gpu.finders.usual_view import Change, Surveyor, is_unchanged
+from relevance_gpu.ops.overlaps import iou
 
 log = logging.getLogger(__name__)
 
 _HOW = f"from fixed cameras, searched by {patches.REPOSITORY}"
+_ENOUGH = 32  # pictures for a usual view; where key frames are fewer, others make up the number
 _STAYING = 0.3  # the chance from which a thing in a clip's usual view is a visitor that stays
 _STAYS = 0.25  # the share of a clip through which a thing must keep still to fade into that view
 _CHANGED = 0.1  # the IoU with a change from which a recognised thing is what changed
 _STRONG = 0.7  # the surprise that a change needs, if the detector was asked and sees nothing there
+_LARGE = 0.3  # of a picture's side; a coarse search by the detector boxes such a change as well
 _NOTICED = 0.3  # the IoU with a box of the usual view's from which it has not faded into that
 
 
@@ -55,36 +55,39 @@ class FixedCamera(Finder):
     two frames of each clip are searched for one.
     """
 
-    def __init__(self, memory: Memory, detectors: Detectors) -> None:
-        self.memory, self.detectors = memory, detectors
+    def __init__(self, memory: Memory, detectors: Detectors, shortcuts: bool) -> None:
+        self.memory, self.detectors, self.shortcuts = memory, detectors, shortcuts
         self._numbers: dict[str, int] = {}  # of the pictures that were remembered ahead
         self._stayers: dict[str | None, list[_Stayer]] = {}  # by clip
-        self._previous: tuple[Item, Found] | None = None
         self._has_detector = True
 
     def warm_up(self, frames: Frames) -> None:
-        surveyed = self._surveyed(frames)
-        self._numbers = {item.id: self.memory.add_survey(survey) for item, survey in surveyed}
+        followed = [item for item in frames.items if item.id in frames.followed]
+        lacking = _ENOUGH - (len(frames.items) - len(followed))
+        spared = {item.id for item in followed} - {i.id for i in spread(followed, max(lacking, 0))}
+        surveyed = self._surveyed(frames.only([i for i in frames.items if i.id not in spared]))
+        surveys, ids = {item.id: survey for item, survey in surveyed}, [i.id for i in frames.items]
+        numbers = self.memory.add_surveys([surveys.get(id_) for id_ in ids])
+        self._numbers = dict(zip(ids, numbers, strict=True))
         self._look_for_stayers(frames, surveyed)
 
     def note(self, frames: Frames) -> None:
         """Learn from live frames that another finder searches, in case the camera is fixed."""
-        for _, survey in self._surveyed(frames):
-            self.memory.add_survey(survey)
+        self.memory.add_surveys([survey for _, survey in self._surveyed(frames)])
 
     def find(self, frames: Frames) -> list[Found]:
         surveyed = self._surveyed(frames)
         self._look_for_stayers(frames, surveyed)
-        changes = [self._change(frames, *each) for each in surveyed]
-        for item, survey in surveyed:
-            if self._numbers.pop(item.id, None) is None:
-                self.memory.add_survey(survey)
-        doubted = [
-            item
-            for (item, _), change in zip(surveyed, changes, strict=True)
-            if change.faint and (frames.is_video(item) or not change.trusted)
-        ]
-        detected, found = dict(zip(doubted, self._candidates(frames, doubted), strict=True)), {}
+        changes = self._changes(frames, surveyed)
+        self.memory.add_surveys([s for i, s in surveyed if self._numbers.pop(i.id, None) is None])
+        doubted: dict[bool, list[Item]] = defaultdict(list)
+        for (item, _), change in zip(surveyed, changes, strict=True):
+            if change.faint and (frames.is_video(item) or not change.trusted):
+                doubted[self.shortcuts and _is_large(change)].append(item)
+        detected: dict[Item, Candidates | None] = {}
+        for coarse, items in doubted.items():
+            detected |= zip(items, self._candidates(frames, items, coarse), strict=True)
+        found = {}
         for (item, survey), change in zip(surveyed, changes, strict=True):
             size = frames.size(item)
             boxes = _boxes(change, size, detected.get(item))
@@ -94,16 +97,18 @@ class FixedCamera(Finder):
                     boxes = [box, *(b for b in boxes if not share_a_thing([b], [box]).any())]
             found[item.id] = Found(_HOW, boxes, unsure=change.faint)
         unread = Found("that could not be read again")
-        return list(self._with_bursts([(i, found.get(i.id, unread)) for i in frames.items]))
+        return [found.get(item.id, unread) for item in frames.items]
 
     def _surveyed(self, frames: Frames) -> list[_Surveyed]:
         surveys = frames.run(Surveyor(self.memory.usual_view.side or Surveyor.side_for(frames)))
         pairs = zip(frames.items, surveys, strict=True)
         return [_Surveyed(item, survey) for item, survey in pairs if survey is not None]
 
-    def _change(self, frames: Frames, item: Item, survey: Tensor) -> Change:
+    def _changes(self, frames: Frames, surveyed: list[_Surveyed]) -> list[Change]:
         usual = self.memory.usual_view
-        return usual.change_in(survey, self._numbers.get(item.id, usual.seen), frames.zone(item))
+        numbers = [self._numbers.get(item.id, usual.passed) for item, _ in surveyed]
+        zones = [frames.zone(item) for item, _ in surveyed]
+        return usual.changes_in([survey for _, survey in surveyed], numbers, zones)
 
     def _look_for_stayers(self, frames: Frames, surveyed: list[_Surveyed]) -> None:
         """In the clips that are new. Those that are over are forgotten."""
@@ -115,32 +120,32 @@ class FixedCamera(Finder):
         self._stayers = {path: self._stayers.get(path, []) for path in clips}
         keys = [key for clip in new for key in spread(clip, 4)[1:3] or clip]  # at ⅓ and ⅔
         seen = self._candidates(frames, [key.item for key in keys])
-        for (item, survey), candidates in zip(keys, seen, strict=True):
+        changes = self._changes(frames, keys)
+        for (item, survey), candidates, change in zip(keys, seen, changes, strict=True):
             if candidates:
                 boxes = likely(candidates.boxes, candidates.visitor, _STAYING)
-                moved = _boxes(self._change(frames, item, survey), frames.size(item), None)
+                moved = _boxes(change, frames.size(item), None)
                 clip, size = clips[item.path], frames.size(item)
                 for box in as_boxes(boxes[~(iou(boxes, moved) > _NOTICED).any(1)]):
                     stayer = _Stayer(box, survey)
                     if fmean(stayer.is_in(each.survey, size) for each in clip) >= _STAYS:
                         self._stayers[item.path].append(stayer)
 
-    def _candidates(self, frames: Frames, items: list[Item]) -> list[Candidates | None]:
+    def _candidates(
+        self, frames: Frames, items: list[Item], coarse: bool = False
+    ) -> list[Candidates | None]:
         if self._has_detector:
             try:
-                return self.detectors.candidates(frames, items)
+                return self.detectors.candidates(frames, items, coarse)
             except NoFinderError as error:
                 self._has_detector, cause = False, str(error).splitlines()[0]
                 log.warning("%s\nOnly the usual view is used, which finds less.", cause)
         return [None] * len(items)
 
-    def _with_bursts(self, pairs: list[tuple[Item, Found]]) -> Iterator[Found]:
-        """A still beside one with an object may show the same visit, faintly or half hidden."""
-        befores, afters = [self._previous, *pairs[:-1]], [*pairs[1:], None]
-        for (item, own), *beside in zip(pairs, befores, afters, strict=True):
-            others = [other for other, found in filter(None, beside) if found.boxes]
-            yield replace(own, unsure=own.unsure or any(in_one_burst(item, o) for o in others))
-        self._previous = pairs[-1]
+
+def _is_large(change: Change) -> bool:
+    sides = [max(x - left, y - top) for _, (left, top, x, y) in change.things]
+    return min(sides, default=0) >= _LARGE
 
 
 def _boxes(change: Change, size: Size, seen: Candidates | None) -> list[Box]:

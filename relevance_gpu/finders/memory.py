@@ -1,7 +1,7 @@
 """What the finders have learnt of some cameras. A watch stores it, and carries on from it."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -27,11 +27,12 @@ class Memory:
         self.layouts.append(layout)
         self._keep("layout", layout)
 
-    def add_survey(self, survey: Tensor) -> int:
-        """Returns its place among the surveys so far."""
-        self.usual_view.remember(survey)
-        self._keep("survey", survey)
-        return self.usual_view.seen - 1
+    def add_surveys(self, surveys: Sequence[Tensor | None]) -> range:
+        """As `UsualView.remember`."""
+        for survey in surveys:
+            if survey is not None:
+                self._keep("survey", survey)
+        return self.usual_view.remember(surveys)
 
     def take_unsaved(self) -> list[Notes]:
         """What was added since the last call, oldest first."""
@@ -47,7 +48,7 @@ class Memory:
             if "layout" in note:
                 self.layouts.append(torch.tensor(note["layout"], device=device))
             if "survey" in note:
-                self.usual_view.remember(torch.tensor(note["survey"], device=device))
+                self.usual_view.remember([torch.tensor(note["survey"], device=device)])
 
     def _keep(self, name: str, row: Tensor) -> None:
         if self._unsaved is not None:

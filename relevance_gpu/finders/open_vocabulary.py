@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from relevance_gpu.finders.base import Finder, Found, Frames
-from relevance_gpu.finders.boxes import distinct, share_a_thing, wholes
+from relevance_gpu.finders.boxes import share_a_thing, wholes
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.networks import owl
 from relevance_gpu.finders.overhead import Overhead
+from relevance_gpu.ops.overlaps import distinct
 
 SURE = 0.2
 """The chance from which the detector has recognised a thing, and so understands the view."""

@@ -8,7 +8,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from relevance_gpu.finders.boxes import areas, inside
+from relevance_gpu.finders.boxes import inside
+from relevance_gpu.ops.overlaps import areas
 
 _CORE, _SURE = 0.6, 0.75  # shares of the way from the map's median to its peak
 _LESSER = 0.5  # the least peak of a further thing, on the same scale
@@ -28,40 +29,43 @@ def folded(tokens: Tensor) -> Tensor:
 
 
 def risen(salience: Tensor) -> Tensor:
-    """How far each cell [h * w] of a map lies above its median, after smoothing."""
-    smooth = functional.avg_pool2d(salience[None], 3, 1, 1, count_include_pad=False).flatten()
-    return smooth - smooth.median()
+    """How far each cell [B, h * w] of some maps lies above its map's median, after smoothing."""
+    smooth = functional.avg_pool2d(salience, 3, 1, 1, count_include_pad=False).flatten(1)
+    return smooth - smooth.median(1, keepdim=True).values
 
 
-def outlined(tokens: Tensor, salience: Tensor, least: float = 0.0) -> list[Thing]:
-    """The things under a map's peaks, strongest first.
+def outlined(tokens: Tensor, salience: Tensor, least: float = 0.0) -> list[list[Thing]]:
+    """The things under each map's peaks, strongest first.
 
     A peak tends to lie on a head or a wheel. The rest of the thing is the patches that look more
     like those under the peak than like the quieter half of the picture.
 
     Args:
-        tokens: Unit vectors [h * w, D].
-        salience: The map [h, w].
-        least: How far above the map's median a peak must rise, after smoothing.
+        tokens: Unit vectors [B, h * w, D].
+        salience: The maps [B, h, w].
+        least: How far above its map's median a peak must rise, after smoothing.
     """
-    (height, width), raw = salience.shape, salience.flatten()
-    rise = risen(salience)
-    if not (top := float(rise.max())) > least:
-        return []
-    quiet = raw <= raw.median()
-    to_thing = tokens @ functional.normalize((raw * (rise > _CORE * top)) @ tokens, dim=0)
-    to_rest = (tokens @ tokens[quiet].T).topk(_NEIGHBOURS).values.mean(1)
-    members = ((to_thing > to_rest) & ~quiet) | (rise > _SURE * top)
-    region, rises = torch.stack([members, rise]).view(2, height, width).cpu().numpy()
+    raw, rise = salience.flatten(1), risen(salience)
+    top, quiet = rise.amax(1, keepdim=True), raw <= raw.median(1, keepdim=True).values
+    core = functional.normalize((raw * (rise > _CORE * top))[:, None] @ tokens, dim=2)
+    to_quiet = (tokens @ tokens.mT).masked_fill_(~quiet[:, None], -torch.inf)
+    to_rest = to_quiet.topk(_NEIGHBOURS, sorted=False).values.mean(2)
+    members = (((core @ tokens.mT)[:, 0] > to_rest) & ~quiet) | (rise > _SURE * top)
+    maps = torch.stack([members, rise], 1).unflatten(2, salience.shape[1:]).cpu().numpy()
+    return [_things(region, rises, least) for region, rises in maps]
 
-    labels, count = ndimage.label(region, np.ones((3, 3)))
-    peaks = ndimage.maximum(rises, labels, range(1, count + 1))
+
+def _things(region: np.ndarray, rises: np.ndarray, least: float) -> list[Thing]:
+    (height, width), top = region.shape, rises.max()
+    if not top > least:
+        return []
+    labels = ndimage.label(region, np.ones((3, 3)))[0]
     things = [
         Thing(float(peak), (x.start / width, y.start / height, x.stop / width, y.stop / height))
-        for peak, (y, x) in zip(peaks, ndimage.find_objects(labels), strict=True)
-        if peak > max(least, _LESSER * top)
+        for label, (y, x) in enumerate(ndimage.find_objects(labels), 1)
+        if (peak := rises[labels == label].max()) > max(least, _LESSER * top)
     ]
-    return sorted(_without_parts(things), reverse=True)
+    return sorted(_without_parts(things), reverse=True) if len(things) > 1 else things
 
 
 def _without_parts(things: list[Thing]) -> list[Thing]:

@@ -16,10 +16,11 @@ from torch import Tensor
 from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Box
 from relevance_gpu.finders.base import Finder, Found, Frames
-from relevance_gpu.finders.boxes import areas, distinct, inside, placed
+from relevance_gpu.finders.boxes import inside, placed
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.finders.networks.salience import Glance
+from relevance_gpu.ops.overlaps import areas, distinct
 
 _SALIENCE = 0.2  # its weight beside the detector's log-odds
 _LARGEST = 0.4  # of a window; a larger box is on the ground itself
@@ -86,4 +87,4 @@ def _merged(windows: list[tuple[Tensor, Tensor]]) -> Found:
     boxes, strengths = map(torch.cat, zip(*windows, strict=True))
     most = _OBJECTS + _MORE_EACH_WINDOW * (len(windows) - 1)
     rows = distinct(boxes, strengths, _SAME_THING)[:most]
-    return Found.ranked(how, boxes[rows], strengths[rows], _CLEAR)
+    return replace(Found.ranked(how, boxes[rows], strengths[rows], _CLEAR), fine=True)

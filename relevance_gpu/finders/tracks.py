@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from relevance_gpu.data.records import Box
 from relevance_gpu.data.sequences import BURST_SECONDS
-from relevance_gpu.finders.boxes import iou
+from relevance_gpu.ops.overlaps import iou
 
 # A hidden object is waited for through so many pictures, or so many seconds if that is longer.
 _MISSES, _GAP_SECONDS = 2, 3.0

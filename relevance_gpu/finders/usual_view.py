@@ -2,10 +2,12 @@
 
 import math
 import random
+from collections.abc import Sequence
 from itertools import product
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, max_pool1d, normalize, pad
@@ -31,6 +33,7 @@ _REACH = 4  # patches by which a camera may have been knocked
 _STEADY = 0.03  # how much better than any shift the unshifted view must fit
 _UNCHANGED = 0.7  # the mean cosine within a box, between two pictures of a thing that stays
 _MOST_OBJECTS = 8
+_AT_ONCE = (1, 128)  # pictures that are compared together, on a CPU and on a GPU
 _TOKEN_SCALE, _ATTENTION_SCALE = 200, 10
 
 
@@ -72,78 +75,123 @@ class UsualView:
     """
 
     def __init__(self, memory: int) -> None:
-        self.memory, self.seen = memory, 0
-        self._surveys = torch.empty(0)  # int8 [memory, P, 65]
+        self.memory, self.seen, self.passed = memory, 0, 0
+        self._tokens = torch.empty(0)  # int8 [memory, P, 64]
         self._samples = torch.empty(0)  # [P / _STRIDE, memory, 64]
-        self._numbers = torch.empty(0)  # [memory]: each one's place among the pictures seen
+        self._numbers = np.zeros(memory, int)  # each one's place among the pictures that passed
         self._random = random.Random(0)
 
     @property
     def side(self) -> int | None:
         """That of the `Surveyor` whose surveys it holds."""
-        return PATCH * math.isqrt(self._surveys.shape[1]) if self.seen else None
+        return PATCH * math.isqrt(self._tokens.shape[1]) if self.seen else None
 
-    def remember(self, survey: Tensor) -> None:
-        """Once the memory is full, a new picture takes the place of a random old one."""
-        cells = survey.view(-1, 65)
-        sample = _tokens(cells[::_STRIDE])
-        if not self.seen:
-            self._surveys = cells.new_empty(self.memory, *cells.shape)
-            self._samples = sample.new_empty(len(sample), self.memory, 64)
-            self._numbers = cells.new_empty(self.memory, dtype=torch.int64)
-        slot = self.seen if self.seen < self.memory else self._random.randrange(self.memory)
-        self._surveys[slot], self._samples[:, slot] = cells, sample
-        self._numbers[slot], self.seen = self.seen, self.seen + 1
+    def remember(self, surveys: Sequence[Tensor | None]) -> range:
+        """Give the next pictures their numbers. One with no survey is only counted.
 
-    def change_in(self, survey: Tensor, number: int, zone: Zone) -> Change:
-        """How the picture that was seen in that place, counting from 0, differs from the rest.
+        Once the memory is full, a new picture takes the place of a random old one.
+        """
+        numbers, slots = range(self.passed, self.passed + len(surveys)), {}
+        for number, survey in zip(numbers, surveys, strict=True):
+            if survey is not None:
+                slot = self.seen if self.seen < self.memory else self._random.randrange(self.memory)
+                slots[slot], self._numbers[slot], self.seen = survey, number, self.seen + 1
+        self.passed = numbers.stop
+        if slots:
+            cells = torch.stack([*slots.values()]).view(len(slots), -1, 65)
+            samples = _tokens(cells[:, ::_STRIDE]).transpose(0, 1)
+            if not len(self._tokens):
+                self._tokens = cells.new_empty(self.memory, cells.shape[1], 64)
+                self._samples = samples.new_empty(len(samples), self.memory, 64)
+            self._tokens[[*slots]], self._samples[:, [*slots]] = cells[..., :64], samples
+        return numbers
+
+    def changes_in(
+        self, surveys: Sequence[Tensor], numbers: Sequence[int], zones: Sequence[Zone]
+    ) -> list[Change]:
+        """How the pictures with those numbers differ from the rest.
 
         Until there are `MIN_PICTURES`, it is what draws most attention.
         """
-        cells = survey.view(-1, 65)
-        tokens, side = _tokens(cells), math.isqrt(len(cells))
-        salience = (cells[:, 64] / _ATTENTION_SCALE / 2).exp2()  # the attention's square root
-        salience = salience.view(side, side) * zone.open_share(side).to(survey.device)
-        if self.seen < MIN_PICTURES:
-            things = [thing._replace(strength=math.inf) for thing in outlined(tokens, salience)]
-            return Change(things[:1], faint=True, trusted=False)
-        peers = self._surveys[self._peers(tokens, number), :, :64] / _TOKEN_SCALE
-        peers, grid = peers.unflatten(1, (side, side)), tokens.view(side, side, -1)
-        best = max(2, round(_MATCHES * len(peers)))
-        cosines, (shift, is_steady) = (peers * grid).sum(3), _shift(grid, peers[:best].mean(0))
-        if any(shift):  # a camera's own stamps stay where they were
-            cosines = cosines.maximum(_cosines_round(shift, grid, peers))
-        matches = cosines.topk(best, 0, sorted=False).values.mean(0)
-        surprise = (1 - matches).clamp(min=0) * salience
-        peak, match = torch.stack([risen(surprise).max(), matches.quantile(0.75)]).tolist()
-        things = outlined(tokens, surprise, _CLEAR)[:_MOST_OBJECTS]
-        return Change(things, faint=peak > _FAINT, trusted=is_steady and match >= _SAME_VIEW)
-
-    def _peers(self, tokens: Tensor, number: int) -> Tensor:
-        """The slots of the pictures that show the same scene in the same light, at other times."""
-        count = min(self.seen, self.memory)
-        cosines = (self._samples[:, :count] @ tokens[::_STRIDE, :, None])[..., 0]
-        likeness = cosines.quantile(0.75, dim=0)  # an animal may hide most of the scene
-        apart = (self._numbers[:count] - number).abs() > min(_BURST, count // 4)
-        likeness = likeness.where(apart, -torch.inf)
+        if not surveys:
+            return []
+        count, changes = min(self.seen, self.memory), {}
+        gap = min(_BURST, min(self.passed, self.memory) // 4)
+        apart = abs(self._numbers[:count] - np.array(numbers)[:, None]) > gap
         # One peer from each stretch of pictures, or a long visit would supply them all.
-        best, slots = max_pool1d(
-            likeness[None], -(-count // _STRETCHES), ceil_mode=True, return_indices=True
-        )
-        return slots[0, best[0].topk(min(_PEERS, int(best.isfinite().sum()))).indices]
+        stretch = -(-count // _STRETCHES) or 1
+        choices = np.logical_or.reduceat(apart, range(0, count, stretch), 1).sum(1)
+        peers = choices.clip(max=_PEERS) * (self.seen >= MIN_PICTURES)
+        for wanted in np.unique(peers).tolist():
+            rows = np.flatnonzero(peers == wanted)
+            at_once = _AT_ONCE[surveys[0].is_cuda]
+            for some in np.split(rows, range(at_once, len(rows), at_once)):
+                cells = torch.stack([surveys[row] for row in some]).view(len(some), -1, 65)
+                tokens, salience = _tokens(cells), _salience(cells, [zones[row] for row in some])
+                if wanted < 2:
+                    found = [_guess(things) for things in outlined(tokens, salience)]
+                else:
+                    slots = self._peers(tokens, apart[some], stretch, wanted)
+                    found = _compared(tokens, salience, self._tokens[slots])
+                changes |= zip(some.tolist(), found, strict=True)
+        return [changes[row] for row in range(len(surveys))]
+
+    def _peers(self, tokens: Tensor, apart: np.ndarray, stretch: int, count: int) -> Tensor:
+        """The slots [B, count] of pictures of the same scene in the same light, at other times."""
+        cosines = tokens[:, ::_STRIDE].transpose(0, 1) @ self._samples[:, : apart.shape[1]].mT
+        likeness = cosines.quantile(0.75, dim=0)  # an animal may hide most of the scene
+        likeness = likeness.where(torch.from_numpy(apart).to(tokens.device), -torch.inf)
+        best, slots = max_pool1d(likeness, stretch, ceil_mode=True, return_indices=True)
+        return slots.gather(1, best.topk(count).indices)
 
 
-def _shift(grid: Tensor, usual: Tensor) -> tuple[tuple[int, int], bool]:
-    """How many patches down and across the usual view lies, and whether it is just where it was.
+def _salience(cells: Tensor, zones: list[Zone]) -> Tensor:
+    """The attention's square root [B, side, side], outside the zones."""
+    side = math.isqrt(cells.shape[1])
+    salience = (cells[..., 64] / _ATTENTION_SCALE / 2).exp2().view(-1, side, side)
+    if not any(zone.shapes for zone in zones):
+        return salience
+    return salience * torch.stack([zone.open_share(side) for zone in zones]).to(cells.device)
 
-    Both arguments are tokens [side, side, D].
+
+def _guess(things: list[Thing]) -> Change:
+    return Change([t._replace(strength=math.inf) for t in things[:1]], faint=True, trusted=False)
+
+
+def _compared(tokens: Tensor, salience: Tensor, peers: Tensor) -> list[Change]:
+    """From each picture's tokens [B, P, 64], and its peers' [B, peers, P, 64], likest first."""
+    shape, best = salience.shape[1:], max(2, round(_MATCHES * peers.shape[1]))
+    peers, grids = peers.unflatten(2, shape).float(), tokens.unflatten(1, shape) / _TOKEN_SCALE
+    cosines, shifts = _dot(peers, grids), _shifts(grids, peers[:, :best].mean(1))
+    for row, (shift, _) in enumerate(shifts):
+        if any(shift):  # a camera's own stamps stay where they were
+            cosines[row] = cosines[row].maximum(_cosines_round(shift, grids[row], peers[row]))
+    matches = cosines.topk(best, 1, sorted=False).values.mean(1)
+    surprise = (1 - matches).clamp(min=0) * salience
+    figures = torch.stack([risen(surprise).amax(1), matches.flatten(1).quantile(0.75, dim=1)], 1)
+    each = zip(outlined(tokens, surprise, _CLEAR), figures.tolist(), shifts, strict=True)
+    return [
+        Change(things[:_MOST_OBJECTS], peak > _FAINT, is_steady and match >= _SAME_VIEW)
+        for things, (peak, match), (_, is_steady) in each
+    ]
+
+
+def _dot(peers: Tensor, grids: Tensor) -> Tensor:
+    return torch.einsum("...kyxd,...yxd->...kyx", peers, grids)
+
+
+def _shifts(grids: Tensor, usual: Tensor) -> list[tuple[tuple[int, int], bool]]:
+    """How many patches down and across each usual view lies, and whether it is just where it was.
+
+    Both arguments are tokens [B, side, side, D].
     """
-    overlap = len(grid) - torch.arange(-_REACH, _REACH + 1, device=grid.device).abs()
-    usual, grid = (tokens.permute(2, 0, 1)[None] for tokens in (usual, grid))
-    fits = conv2d(usual, grid, padding=_REACH)[0, 0] / (overlap[:, None] * overlap)
-    values, places = fits.flatten().topk(2)
-    down, across = (place - _REACH for place in divmod(int(places[0]), len(overlap)))
-    return (down, across), not (down or across) and bool(values[0] - values[1] > _STEADY)
+    overlap = grids.shape[1] - torch.arange(-_REACH, _REACH + 1, device=grids.device).abs()
+    usual, grids = (tokens.permute(0, 3, 1, 2) for tokens in (usual, grids))
+    fits = conv2d(usual.flatten(0, 1), grids, padding=_REACH, groups=len(grids))
+    values, places = (fits / (overlap[:, None] * overlap)).flatten(1).topk(2)
+    found = torch.stack([places[:, 0], values[:, 0] - values[:, 1] > _STEADY], 1).tolist()
+    steps = [(p // len(overlap) - _REACH, p % len(overlap) - _REACH) for p, _ in found]
+    return [(s, not any(s) and bool(clear)) for s, (_, clear) in zip(steps, found, strict=True)]
 
 
 def _cosines_round(shift: tuple[int, int], grid: Tensor, peers: Tensor) -> Tensor:
@@ -152,14 +200,19 @@ def _cosines_round(shift: tuple[int, int], grid: Tensor, peers: Tensor) -> Tenso
     What the camera never saw before it moved gets 1, since nothing can be said of it.
     """
     side, margin = len(grid), _REACH + 1
-    padded = pad(peers, (0, 0, *[margin] * 4), value=torch.nan)
-
-    def cosines(down: int, across: int) -> Tensor:
-        top, left = margin + shift[0] + down, margin + shift[1] + across
-        return (padded[:, top : top + side, left : left + side] * grid).sum(3)
-
-    near = torch.stack([cosines(*step).nan_to_num(-1) for step in product((-1, 0, 1), repeat=2)])
-    return near.amax(0).where(cosines(0, 0).isfinite(), 1)
+    padded = pad(grid, (0, 0, *[margin] * 4), value=torch.nan)
+    steps = [(shift[0] + y, shift[1] + x) for y, x in product((-1, 0, 1), repeat=2)]
+    moved = [padded[margin - y :, margin - x :][:side, :side] for y, x in steps]
+    seen = pad(
+        torch.einsum("kyxd,syxd->skyx", peers, torch.stack(moved)), [margin] * 4, value=torch.nan
+    )
+    near = torch.stack(
+        [
+            each[:, margin + y :, margin + x :][:, :side, :side]
+            for each, (y, x) in zip(seen, steps, strict=True)
+        ]
+    )
+    return near.nan_to_num(-1).amax(0).where(near[len(steps) // 2].isfinite(), 1)
 
 
 def is_unchanged(survey: Tensor, other: Tensor, shares: Tensor) -> bool:
@@ -171,4 +224,4 @@ def is_unchanged(survey: Tensor, other: Tensor, shares: Tensor) -> bool:
 
 
 def _tokens(cells: Tensor) -> Tensor:
-    return normalize(cells[:, :64].float())
+    return normalize(cells[..., :64].float(), dim=-1)

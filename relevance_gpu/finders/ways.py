@@ -25,6 +25,7 @@ class Context:
     """None if no picture's objects may depend on another picture."""
     cropped: bool = False
     """Whether the model's examples were cut out of their pictures."""
+    shortcuts: bool = False
 
 
 class Way(NamedTuple):
@@ -35,12 +36,13 @@ class Way(NamedTuple):
 def _fixed(context: Context) -> Finder:
     if context.memory is None:
         raise InputError("--objects fixed compares pictures. Leave out --independent.")
-    return FixedCamera(context.memory, context.detectors)
+    return FixedCamera(context.memory, context.detectors, context.shortcuts)
 
 
 WAYS = {
     "auto": Way(
-        lambda c: Auto(c.memory, c.detectors, c.cropped), lambda c: AutoForExamples(c.detectors)
+        lambda c: Auto(c.memory, c.detectors, c.cropped, c.shortcuts),
+        lambda c: AutoForExamples(c.detectors),
     ),
     "fixed": Way(_fixed, lambda c: Subjects(c.detectors)),
     "moving": Way(

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 import torch
-from torchvision.ops import box_iou
 
 from relevance_gpu.data.records import Box
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.errors import InputError
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.ops.tensors import fingerprints
 from relevance_gpu.store.run import BOX, Amended, StoredRun
 from relevance_gpu.store.runs import first_rows
@@ -98,7 +98,7 @@ def rows_of(run: StoredRun, amendment: Amendment) -> list[int]:
     rows, origins = [], _origins(run)
     for anchor in torch.tensor(amendment["at"]):
         near = (origins[:, 0] == anchor[0]).nonzero().ravel()
-        overlap = box_iou(anchor[None, 1:].float(), origins[near, 1:].float())[0].nan_to_num(1)
+        overlap = iou(anchor[1:], origins[near, 1:])[0].nan_to_num(1)
         if len(near) and (amendment["kind"] == "zone" or overlap.max() >= _SAME_THING):
             rows.append(int(near[overlap.argmax()]))
     return rows

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torchvision.ops import box_iou
 
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.origins import Rows
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.store.results import NO, UNANSWERED, YES
 from relevance_gpu.store.run import StoredRun
@@ -42,7 +42,7 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
     for place in lost:
         origin = told.origins[place]
         same = (rows.origins[:, 0] == origin[0]).nonzero().ravel()
-        overlap = box_iou(origin[None, 1:].float(), rows.origins[same, 1:].float())[0].nan_to_num()
+        overlap = iou(origin[1:], rows.origins[same, 1:])[0].nan_to_num()
         overlap = (overlap + torch.tensor(run.empty[near[same].numpy()])) * free[same]
         row = int(near[best := same[overlap.argmax()]])
         box = tuple(origin[1:].double().tolist()) if origin[1:].any() else None

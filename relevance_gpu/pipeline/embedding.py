@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -21,8 +21,9 @@ from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline.collecting import Collector, assemble
 from relevance_gpu.pipeline.distributed import gather
 from relevance_gpu.pipeline.hardware import Hardware
-from relevance_gpu.pipeline.loading import Chunks, PictureReader, SoundReader
+from relevance_gpu.pipeline.loading import Chunks
 from relevance_gpu.pipeline.options import NO_NAMER, SourceOptions
+from relevance_gpu.pipeline.readers import Held, PictureReader, SoundReader
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.cache import Cache
 
@@ -38,10 +39,10 @@ class _Spent:
 
     started: float = 0.0
     read: int = 0
-    pictures: int = 0
-    """Those of the `read` that the cache lacked."""
+    rows: int = 0
+    """The encoder's, for the pictures that were `read` and for their objects."""
     fresh: int = 0
-    """The rows of any network that it lacked."""
+    """Those of the `rows` that the cache lacked."""
     padding_seconds: float = 0.0
     size: int = 0
 
@@ -117,19 +118,26 @@ class Embedder:
         yield replace(source, options=replace(source.options, sample=None))
         if spent.read:
             seconds = time.monotonic() - spent.started - spent.padding_seconds
-            _estimate(
-                total, seconds / spent.pictures if spent.pictures else None, spent.size / spent.read
-            )
+            fresh = spent.read * spent.fresh / spent.rows
+            _estimate(total, seconds / fresh if fresh else None, spent.size / spent.read)
 
-    def embed(self, source: Source, wanted: EncoderSettings = None) -> Objects:
-        """A row for each item of `source`, on the device, in every process."""
+    def embed(
+        self,
+        source: Source,
+        wanted: EncoderSettings = None,
+        search: Callable[[Encoder], Objects] | None = None,
+    ) -> Objects:
+        """A row for each item of `source`, on the device, in every process.
+
+        Given a `search` of its files, the rows are those that it makes with the encoder.
+        """
         if source.options.sample is not None and source.items:
             with self.sampled(source) as sample:
                 return self.embed(sample, wanted)
         if source.embedded:
             embedded = self._from_embeddings(source, source.embedded, wanted)
         elif source.items:
-            embedded = self._from_files(source, self.encoder_for(wanted))
+            embedded = self._from_files(source, self.encoder_for(wanted), search)
         else:
             embedded = Objects(torch.empty(0), [], skipped=source.skipped)
         embedded = embedded.without_blanks()
@@ -160,6 +168,7 @@ class Embedder:
         options: SourceOptions,
         reader: PictureReader | SoundReader | None = None,
         doing: str = "Embedding",
+        held: Held | None = None,
     ) -> Objects:
         """Put `items` through any network, by way of the cache and shared among the processes."""
         hardware, device = self.hardware.for_network(encoder), self.hardware.device
@@ -171,7 +180,8 @@ class Embedder:
         cache = Cache(encoder.settings | hardware.arithmetic(encoder, asked))
 
         collector = Collector(partial(self.forward, encoder.to(device)), batch_size, cache)
-        chunks = _loader(Chunks(items, reader, cache, encoder), hardware, options.workers)
+        workers = options.workers or 0 if held else options.workers  # theirs would not be held
+        chunks = _loader(Chunks(items, reader, cache, encoder, held), hardware, workers)
         share, hidden = -(-len(items) // hardware.processes), hardware.rank > 0 or None
         try:
             with tqdm(total=share, desc=doing, disable=hidden, leave=False) as progress:
@@ -186,7 +196,9 @@ class Embedder:
         tallies, rows = [collector.tally], collector.rows(none)
         if hardware.processes > 1:
             tallies, rows = gather(items, tallies[0], rows)
-        self._spent.fresh += sum(tally.fresh for tally in tallies)
+        if encoder is self.encoder:
+            self._spent.rows += len(rows)
+            self._spent.fresh += sum(tally.fresh for tally in tallies)
         self._spent.padding_seconds += tallies[0].padding_seconds
         self._spent.size += rows.nbytes
         return assemble(items, tallies, rows)
@@ -209,16 +221,19 @@ class Embedder:
             stored.to(device), items=source.items, encoder=settings, skipped=source.skipped
         )
 
-    def _from_files(self, source: Source, encoder: Encoder) -> Objects:
-        spent, before = self._spent, self._spent.fresh
+    def _from_files(
+        self, source: Source, encoder: Encoder, search: Callable[[Encoder], Objects] | None
+    ) -> Objects:
+        spent = self._spent
         spent.started = time.monotonic()  # now that the encoder has loaded
+        spent.rows = spent.fresh = 0
         precision = self.hardware.for_network(encoder).precision
         where = f"{self.hardware.processes} × {self.hardware.device.type}"
         log.info("Encoder %s on %s, precision %s.", encoder.name, where, precision)
-        embedded = self.encode(source.items, encoder, source.options)
-        spent.pictures, spent.read = spent.fresh - before, len(embedded.items)
-        cached = spent.read - spent.pictures
-        log.info("%s: %d embedded, %d from the cache.", source.name, spent.pictures, cached)
+        embedded = search(encoder) if search else self.encode(source.items, encoder, source.options)
+        spent.read = len({item.id for item in embedded.items} if search else embedded.items)
+        cached = spent.rows - spent.fresh
+        log.info("%s: %d embedded, %d from the cache.", source.name, spent.fresh, cached)
         return replace(
             embedded, encoder=encoder.settings, skipped=source.skipped + embedded.skipped
         )

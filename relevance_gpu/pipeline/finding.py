@@ -7,16 +7,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from relevance_gpu.data.records import EncoderSettings, Item, Objects, concatenated
 from relevance_gpu.data.sequences import by_number, place_of
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.base import Finder
+from relevance_gpu.finders.bursts import DoubtInBursts
 from relevance_gpu.finders.candidates import Detectors
 from relevance_gpu.finders.common import one_each
 from relevance_gpu.finders.function import ByFunction
+from relevance_gpu.finders.key_frames import KeyFrames
 from relevance_gpu.finders.memory import Memory
+from relevance_gpu.finders.shots.base import Sketches
+from relevance_gpu.finders.shots.cutting import GLIMPSE
 from relevance_gpu.finders.supplied import SuppliedBoxes
 from relevance_gpu.finders.tiles import Tiles
 from relevance_gpu.finders.ways import WAYS, Context
@@ -24,9 +29,9 @@ from relevance_gpu.finders.whole import WholePicture
 from relevance_gpu.finders.zones import Zones
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.frames import FileFrames
-from relevance_gpu.pipeline.loading import PictureReader
 from relevance_gpu.pipeline.meaning import with_meaning
 from relevance_gpu.pipeline.options import SEARCHES
+from relevance_gpu.pipeline.readers import PictureReader
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.pipeline.steps import Searches, objects_in
 from relevance_gpu.vocabulary.vocabulary import Vocabulary
@@ -57,10 +62,16 @@ class Finding:
     words: Vocabulary | None = None
     """If the model has names, each object is also given a meaning."""
 
-    def finder(self, way: str, memory: Memory) -> Finder:
+    def finder(self, way: str, memory: Memory, shortcuts: bool = False) -> Finder:
+        """With `shortcuts`, it must be warmed up on the very pictures that it then searches."""
         if way != OWN:
-            context = Context(self.detectors, None if self.independent else memory, self.cropped)
-            return (WAYS[way].for_examples if self.examples else WAYS[way].for_batch)(context)
+            context = Context(
+                self.detectors, None if self.independent else memory, self.cropped, shortcuts
+            )
+            if self.examples:
+                return WAYS[way].for_examples(context)
+            finder = WAYS[way].for_batch(context)
+            return DoubtInBursts(KeyFrames(finder) if shortcuts and context.memory else finder)
         if self.own is None:
             raise InputError(
                 "The model was fitted with your own finder. Give it again as finder=, or choose "
@@ -128,7 +139,7 @@ def _found(
     def finder_for(stretch: list[Item]) -> Finder:
         if options.tile:
             return Tiles(options.tile)
-        finder = finding.finder(way, Memory(len(stretch)))
+        finder = finding.finder(way, Memory(len(stretch)), options.shortcuts)
         if not given:
             return finder
         # Where a detector has drawn no box, it saw nothing.
@@ -140,19 +151,23 @@ def _found(
     finder_for(source.items[:1])  # refuse what cannot work, before any time is spent
     listed = source if options.tile else replace(source, items=_pictures(source.items))
     listed = estimate.enter_context(embedder.sampled(listed))
-    pictures, parts = embedder.embed(listed, wanted), []
-    encoder = embedder.encoder_for(pictures.encoder)
-    for rows in _stretches(pictures.items):
-        some = replace(pictures.take(rows), skipped=[])
-        frames, finder = (
-            FileFrames(some.items, embedder, zones, options),
-            finder_for(some.items),
-        )
-        finder.warm_up(frames)
-        parts.append(objects_in(frames, some, finder, encoder, searches))
+    words = None if finding.examples else finding.words  # most of an example's boxes are dropped
+
+    def search(encoder: Encoder) -> Objects:
+        parts, skipped, glimpses = [], [], Sketches(GLIMPSE)
+        for stretch in _stretches(listed.items):
+            frames = FileFrames(stretch, embedder, zones, options)
+            read = frames.encode(glimpses, stretch, PictureReader(GLIMPSE), "Reading")
+            skipped += read.skipped
+            if read.items:  # each now has its size, time and place
+                frames, finder = frames.only(read.items), finder_for(read.items)
+                finder.warm_up(frames)
+                parts.append(objects_in(frames, finder, encoder, words, searches))
+        return _in_order(parts, skipped, listed.items)
+
+    objects = embedder.embed(listed, wanted, search)
     for line in searches.lines():
         log.info("%s: %s", source.name, line)
-    objects = _in_order(parts, pictures)
     return one_each(objects, given) if finding.examples else objects
 
 
@@ -171,17 +186,18 @@ def _pictures(items: list[Item]) -> list[Item]:
     return pictures
 
 
-def _stretches(pictures: list[Item]) -> list[list[int]]:
-    def when(row: int) -> tuple[Any, ...]:
-        return place_of(pictures[row]), by_number(pictures[row].id)
-
-    rows = sorted(range(len(pictures)), key=when)
-    return [part.tolist() for part in np.array_split(rows, -(-len(rows) // _STRETCH))]
+def _stretches(pictures: list[Item]) -> list[list[Item]]:
+    ordered = sorted(pictures, key=lambda item: (place_of(item), by_number(item.id)))
+    parts = np.array_split(range(len(ordered)), -(-len(ordered) // _STRETCH))
+    return [[ordered[row] for row in part] for part in parts]
 
 
-def _in_order(parts: list[Objects], pictures: Objects) -> Objects:
+def _in_order(parts: list[Objects], skipped: list[tuple[str, str]], listed: list[Item]) -> Objects:
+    order = {id_: place for place, id_ in enumerate(dict.fromkeys(item.id for item in listed))}
+    skipped = sorted(skipped, key=lambda pair: order[pair[0]])
+    if not parts:
+        return Objects(torch.empty(0), [], skipped=skipped)
     cropped = any(part.setting is not None for part in parts)
     objects = concatenated([part.with_setting(cropped) for part in parts])
-    order = {id_: place for place, id_ in enumerate(dict.fromkeys(i.id for i in pictures.items))}
     rows = sorted(range(len(objects.items)), key=lambda row: order[objects.items[row].id])
-    return replace(objects.take(rows), skipped=pictures.skipped + objects.skipped)
+    return replace(objects.take(rows), skipped=skipped + objects.skipped)

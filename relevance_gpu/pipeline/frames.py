@@ -1,7 +1,8 @@
 """The two kinds of `Frames`: a batch's files, which go through the cache, and one live frame."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,8 +16,8 @@ from relevance_gpu.encoders import Encoder
 from relevance_gpu.finders.base import Frames
 from relevance_gpu.finders.zones import Zone, Zones
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.loading import PictureReader
 from relevance_gpu.pipeline.options import SourceOptions
+from relevance_gpu.pipeline.readers import Held, PictureReader
 
 
 @dataclass
@@ -24,6 +25,7 @@ class EmbeddableFrames(Frames):
     items: list[Item]
     embedder: Embedder
     zones: Zones
+    followed: Collection[str] = field(default=(), kw_only=True)
 
     @abstractmethod
     def encode(
@@ -34,11 +36,16 @@ class EmbeddableFrames(Frames):
     def only(self, items: list[Item]) -> Self:
         return replace(self, items=items)
 
+    def following(self, ids: Collection[str]) -> Self:
+        return replace(self, followed=ids)
+
     def zone(self, item: Item) -> Zone:
         return Zone(self.zones.shapes_for(item), self.size(item))
 
     def run(self, network: Encoder, windows: list[Item] | None = None) -> list[Tensor | None]:
         windows = self.items if windows is None else windows
+        if not windows:
+            return []
         read = self.encode(network, windows, PictureReader(network.size or 0), "Finding objects")
         rows = {(item.id, item.box): row for item, row in zip(read.items, read.looks, strict=True)}
         return [rows.get((window.id, window.box)) for window in windows]
@@ -47,6 +54,7 @@ class EmbeddableFrames(Frames):
 @dataclass
 class FileFrames(EmbeddableFrames):
     options: SourceOptions
+    held: Held = field(default_factory=Held)
 
     def image(self, item: Item) -> Image.Image:
         with open_picture(item) as picture:
@@ -55,7 +63,7 @@ class FileFrames(EmbeddableFrames):
     def encode(
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
-        return self.embedder.encode(items, network, self.options, reader, doing)
+        return self.embedder.encode(items, network, self.options, reader, doing, self.held)
 
 
 @dataclass

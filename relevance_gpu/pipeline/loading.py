@@ -3,23 +3,18 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from itertools import groupby, pairwise
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from relevance_gpu.data.images import InMemory, Picture, open_picture
-from relevance_gpu.data.records import Box, Item, why
-from relevance_gpu.data.video import Video
+from relevance_gpu.data.records import Item, why
 from relevance_gpu.encoders import Encoder
-from relevance_gpu.errors import InputError
-from relevance_gpu.finders.boxes import surroundings
+from relevance_gpu.pipeline.readers import Held, PictureReader, SoundReader, attempt
 from relevance_gpu.store.cache import Cache, content_of, digest_of
 from relevance_gpu.store.contents import Contents
 from relevance_gpu.store.entries import Details, unpack
@@ -64,62 +59,21 @@ class Chunk:
         return self
 
 
-@dataclass(frozen=True)
-class PictureReader:
-    """Reads images and video frames as uint8 [size, size, 3]: squeezed, never centre-cropped."""
-
-    size: int
-    variant: ClassVar[str | None] = None
-    """What sets this reader's rows apart in the cache."""
-
-    def __call__(self, items: list[Item]) -> list[tuple[Details, np.ndarray] | Exception]:
-        """The details and pixels of some items of one file, which is opened once."""
-        if items[0].seconds is None:
-            with open_picture(items[0]) as picture:
-                return [_attempt(self._read, picture, item) for item in items]
-        with Video(str(items[0].path)) as video:
-            frame_at = lru_cache(1)(lambda seconds: InMemory(video.frame_at(seconds)))
-            return [_attempt(lambda i: self._read(frame_at(i.seconds), i), item) for item in items]
-
-    def pixels(self, picture: Picture, item: Item) -> np.ndarray:
-        part = picture.read(self.window(picture, item), self.size)
-        return np.asarray(part.resize((self.size,) * 2, Image.Resampling.BICUBIC, reducing_gap=2))
-
-    def window(self, picture: Picture, item: Item) -> Box | None:
-        return item.box
-
-    def _read(self, picture: Picture, item: Item) -> tuple[Details, np.ndarray]:
-        pixels = self.pixels(picture, item)  # first, since reading may add a note to the facts
-        return picture.facts | {"size": picture.size}, pixels
-
-
-class ObjectReader(PictureReader):
-    """Reads each item's box with its `surroundings`, which keeps the object's shape."""
-
-    variant = "surroundings-1"
-
-    def window(self, picture: Picture, item: Item) -> Box | None:
-        return item.box and surroundings(item.box, picture.size)
-
-
-@dataclass(frozen=True)
-class SoundReader:
-    """Reads a sound file as its encoder's `preprocess` does."""
-
-    preprocess: Callable[[str], Tensor]
-    variant: ClassVar[None] = None
-
-    def __call__(self, items: list[Item]) -> list[tuple[Details, np.ndarray] | Exception]:
-        return [({}, self.preprocess(str(item.path)).numpy()) for item in items]
-
-
 class Chunks(Dataset[Chunk]):
     """`items` in chunks. The boxes of one still stay together, so that it is decoded seldom."""
 
     def __init__(
-        self, items: list[Item], read: PictureReader | SoundReader, cache: Cache, encoder: Encoder
+        self,
+        items: list[Item],
+        reader: PictureReader | SoundReader,
+        cache: Cache,
+        encoder: Encoder,
+        held: Held | None = None,
     ) -> None:
-        self.items, self.read, self.cache = items, read, cache
+        self.items, self.variant, self.cache = items, reader.variant, cache
+        self.read: Callable[[list[Item]], Any] = reader
+        if held and isinstance(reader, PictureReader):
+            self.read = partial(held.read, reader)
         self.dtype = torch.empty(0, dtype=encoder.dtype).numpy().dtype
         self.starts = [0]
         for place, (before, item) in enumerate(pairwise([*items, None]), 1):
@@ -128,7 +82,7 @@ class Chunks(Dataset[Chunk]):
                 self.starts.append(place)
         longest = max((stop - start for start, stop in pairwise(self.starts)), default=0)
         self.most_bytes = max(longest, _CHUNK) * 3 * (encoder.size or _SOUND_SIDE) ** 2
-        self._contents = Contents(cache)
+        self._contents = Contents(cache, held.contents if held else None)
         self._files: dict[str, Any] = {}  # the `Content` of this chunk's files, or their fault
 
     def __len__(self) -> int:
@@ -156,7 +110,7 @@ class Chunks(Dataset[Chunk]):
             if isinstance(found := self._files[str(item.path)], Exception):
                 chunk.skipped.append((position, why(found)))
             else:
-                part = [item.seconds, item.box, self.read.variant]
+                part = [item.seconds, item.box, self.variant]
                 keys[position] = digest_of([found.digest.hex(), *part])
         return keys
 
@@ -178,8 +132,8 @@ class Chunks(Dataset[Chunk]):
 
     def _take_fresh(self, keys: dict[int, bytes], chunk: Chunk, each: Callable[..., Any]) -> None:
         def read(positions: list[int]) -> Iterable[tuple[int, Any]]:
-            results = _attempt(self.read, [self.items[position] for position in positions])
-            results = _attempt(self._files[str(file(positions[0])[0])].confirm) or results
+            results = attempt(self.read, [self.items[position] for position in positions])
+            results = attempt(self._files[str(file(positions[0])[0])].confirm) or results
             failed = isinstance(results, Exception)
             return zip(positions, [results] * len(positions) if failed else results, strict=True)
 
@@ -195,14 +149,6 @@ class Chunks(Dataset[Chunk]):
                     chunk.fresh.append(self._decoded(position, keys[position], result[0]))
                     rows.append(result[1])
         chunk.inputs = _joined(rows)
-
-
-def _attempt(function: Callable[..., Any], *args: Any) -> Any:
-    """What `function` returns, or the reason why the file defeated it."""
-    try:
-        return function(*args)
-    except (InputError, OSError) as error:
-        return InputError(why(error))  # a new one: the old traceback would hold on to the pixels
 
 
 def _joined(rows: list[np.ndarray]) -> Tensor:

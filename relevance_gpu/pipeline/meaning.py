@@ -12,8 +12,8 @@ from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.encoders import NAMER, Encoder, require_same
 from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline.embedding import Embedder
-from relevance_gpu.pipeline.loading import ObjectReader, PictureReader
 from relevance_gpu.pipeline.options import NO_NAMER
+from relevance_gpu.pipeline.readers import ObjectReader, PictureReader
 from relevance_gpu.store.cache import Cache, digest_of
 from relevance_gpu.vocabulary.tree import things
 from relevance_gpu.vocabulary.vocabulary import TextEncoder, Vocabulary
@@ -66,7 +66,11 @@ def embed_text(encoder: Encoder, phrases: Sequence[str]) -> Tensor:
 
 
 def with_meaning(
-    objects: Objects, words: Vocabulary | None, embedder: Embedder, encode: Encode | None
+    objects: Objects,
+    words: Vocabulary | None,
+    embedder: Embedder,
+    encode: Encode | None,
+    shown: list[Item] | None = None,
 ) -> Objects:
     """`objects` as a model with these `words` takes them. An empty picture's meaning is zero.
 
@@ -75,6 +79,7 @@ def with_meaning(
         words: None if the model has no names.
         embedder: Loads the namer.
         encode: Runs it on the objects. None if their pictures are not at hand.
+        shown: For each object, what the namer is shown, if not the object itself.
     """
     if words is None:
         return replace(objects, meaning=None, vocabulary=None)
@@ -91,7 +96,7 @@ def with_meaning(
             "Make them with `embed` and the same flags as `fit`, or fit with --namer off."
         )
     else:
-        meaning = _embedded(objects, embedder.namer_for(namer), encode)
+        meaning = _embedded(objects, shown or objects.items, embedder.namer_for(namer), encode)
     return replace(objects, meaning=meaning, vocabulary=words)
 
 
@@ -100,11 +105,12 @@ def _are_one(encoder: EncoderSettings, namer: dict) -> bool:
     return encoder is not None and all(encoder[key] == namer.get(key) for key in keys)
 
 
-def _embedded(objects: Objects, namer: Encoder, encode: Encode) -> Tensor:
+def _embedded(objects: Objects, shown: list[Item], namer: Encoder, encode: Encode) -> Tensor:
     """Each object is cut from its picture as it was for its looks."""
-    shown = {(item.id, item.box): item for item in objects.items if not item.empty}.values()
-    cut = [item for item in shown if item.box and objects.setting is not None]
-    whole = [item for item in shown if not (item.box and objects.setting is not None)]
+    wanted = [None if own.empty else item for own, item in zip(objects.items, shown, strict=True)]
+    once = {(item.id, item.box): item for item in wanted if item}.values()
+    cut = [item for item in once if item.box and objects.setting is not None]
+    whole = [item for item in once if not (item.box and objects.setting is not None)]
     parts = [
         encode(namer, items, reader(namer.size or 0), "Naming objects")
         for items, reader in ((cut, ObjectReader), (whole, PictureReader))
@@ -113,4 +119,4 @@ def _embedded(objects: Objects, namer: Encoder, encode: Encode) -> Tensor:
     rows = torch.cat([objects.looks.new_zeros(1, namer.dimension), *(p.looks for p in parts)])
     read = (item for part in parts for item in part.items)
     places = {(item.id, item.box): place for place, item in enumerate(read, 1)}
-    return rows[[places.get((item.id, item.box), 0) for item in objects.items]]
+    return rows[[places.get((item.id, item.box), 0) if item else 0 for item in wanted]]

@@ -60,6 +60,8 @@ class SourceOptions:
         batch_size: Pictures in each call of the encoder. Left out: 16, or 256 on a GPU.
         workers: Processes that decode. Left out: threads on a CPU, the spare cores on a GPU.
         ignore: A YAML file of each camera's zones, in which objects are left out.
+        shortcuts: Search only the key frames of a burst or video, and follow their objects
+            through the others. With false, every picture is searched.
     """
 
     objects: str | None = None
@@ -71,6 +73,7 @@ class SourceOptions:
     batch_size: int | None = None
     workers: int | None = None
     ignore: str | None = None
+    shortcuts: bool = True
 
     def __post_init__(self) -> None:
         if self.objects is False:  # YAML reads `off` so

@@ -25,11 +25,15 @@ class Content(NamedTuple):
 
 
 class Contents:
-    """Hashes the files of one chunk after another, each as seldom as is safe."""
+    """Hashes the files of one chunk after another, each as seldom as is safe.
 
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
-        self._before: dict[str, Content | InputError] = {}  # the last chunk's: a video spans many
+    It remembers only the last chunk's, since a video spans many, unless it is given a place to
+    keep them all in.
+    """
+
+    def __init__(self, cache: Cache, kept: dict[str, Content | InputError] | None = None) -> None:
+        self._cache, self._keeps = cache, kept is not None
+        self._before = {} if kept is None else kept
 
     def of(
         self, paths: Iterable[str], each: Callable[..., Any] = map
@@ -50,7 +54,9 @@ class Contents:
             return Content(path, now if now in stored or stamp(path) == now else None, digest)
 
         found = dict(zip(stamps, each(lambda path: _or_fault(content, path), stamps), strict=True))
-        self._before = found
+        if not self._keeps:
+            self._before.clear()
+        self._before |= found
         hashed = (c for c in found.values() if isinstance(c, Content))
         return found, {c.stamp: c.digest for c in hashed if c.stamp and c.stamp not in stored}
 

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from torchvision.ops import box_iou
 
 from relevance_gpu.data.records import Item, path_id
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.store.decision import DECISION_FILE, read_decision
 from relevance_gpu.store.pictures import Kept, Pictures
 from relevance_gpu.store.run import StoredRun, read_rows
@@ -220,7 +220,7 @@ class SeasonPictures(Pictures):
 
 def _twin(origin: torch.Tensor, others: torch.Tensor) -> int | None:
     """Which of the `others` has the box of `origin`. Two whole pictures have the same."""
-    overlap = box_iou(origin[None, 1:].float(), others[:, 1:].float())[0].nan_to_num(1)
+    overlap = iou(origin[1:], others[:, 1:])[0].nan_to_num(1)
     return int(overlap.argmax()) if overlap.max() >= _SAME_THING else None
 
 

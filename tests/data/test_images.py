@@ -12,7 +12,7 @@ from relevance_gpu.data.images import load_picture, open_file, thumbnail
 from relevance_gpu.data.records import Item
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.tiles import tile_boxes
-from relevance_gpu.pipeline.loading import PictureReader
+from relevance_gpu.pipeline.readers import PictureReader
 
 
 def item(path, **fields):

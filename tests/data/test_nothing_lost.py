@@ -68,8 +68,8 @@ def assert_same(found, expected):
     assert found.embeddings.equal(expected.embeddings)
 
 
-def stored_bytes(cache):
-    return sum(file.stat().st_size for file in cache.glob("*/*.sqlite"))
+def stored_bytes(cache, name):
+    return sum(file.stat().st_size for file in cache.glob(f"*/{name}"))
 
 
 def test_a_run_that_is_killed_again_and_again_resumes(
@@ -77,11 +77,12 @@ def test_a_run_that_is_killed_again_and_again_resumes(
 ):
     folder, flags = photos(NAMES), ("--tile=64",)
     expected = embed(folder, *flags)
+    name = max(cache.glob("*/*.sqlite"), key=lambda file: file.stat().st_size).name  # the encoder's
     shutil.rmtree(cache)
     for fatal in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
-        before = max(stored_bytes(cache), 3 * 16384)  # an empty cache is three pages
+        before = max(stored_bytes(cache, name), 3 * 16384)  # an empty cache is three pages
         process = start(folder, tmp_path / "killed.npz", *flags)
-        while process.is_alive() and stored_bytes(cache) <= before:
+        while process.is_alive() and stored_bytes(cache, name) <= before:
             time.sleep(0.001)  # the file grows in the middle of a transaction
         os.kill(process.pid, fatal)
         assert exit_codes(process) in ([-fatal], [128 + fatal])

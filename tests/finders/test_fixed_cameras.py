@@ -17,9 +17,9 @@ from PIL import ExifTags, Image
 from relevance_gpu import RelevanceDataModule, RelevanceModule, RelevancePipeline
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.records import Item
-from relevance_gpu.finders.boxes import iou
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.usual_view import Surveyor
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.store.run import StoredRun

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.finders.boxes import iou
 from relevance_gpu.finders.candidates import Candidates
 from relevance_gpu.finders.common import in_common
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.open_vocabulary import things_among
 from relevance_gpu.finders.overhead import closer_looks
+from relevance_gpu.ops.overlaps import iou
 
 THINGS = [("🚗", (60, 80, 120, 125)), ("⛵", (400, 300, 455, 365)), ("🚜", (480, 60, 545, 120))]
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from relevance_gpu import RelevancePipeline
-from relevance_gpu.finders.boxes import iou
 from relevance_gpu.finders.networks import owl
+from relevance_gpu.ops.overlaps import iou
 
 BUS, ELEPHANT = ("🚌", (60, 80, 220, 200)), ("🐘", (380, 260, 560, 420))
 
@@ -17,7 +17,7 @@ def pipeline(encoder, trained, monkeypatch):
     return RelevancePipeline(encoder, gpus=0)
 
 
-@pytest.mark.parametrize("side", [768, 320])
+@pytest.mark.parametrize("side", [768, 480])
 def test_boxes_and_odds_agree_with_transformers(trained, scene, side):
     from transformers import OwlViTForObjectDetection, OwlViTProcessor
 
@@ -28,13 +28,18 @@ def test_boxes_and_odds_agree_with_transformers(trained, scene, side):
     inputs = processor.tokenizer(phrases, padding=True, truncation=True, return_tensors="pt")
     inputs.update(processor.image_processor(picture, do_resize=False, return_tensors="pt"))
     peer = OwlViTForObjectDetection.from_pretrained(owl.REPOSITORY)
-    network = trained([words[:1], words[1:]], side)
+    network = trained([words[:1], words[1:]]).at(side)
     with torch.inference_mode():
         theirs = peer(**inputs, interpolate_pos_encoding=side != 768)
         boxes, odds = network.split(network(torch.from_numpy(np.array(picture))[None])[0])
     (centres, sides), logits = theirs.pred_boxes[0].chunk(2, 1), theirs.logits[0]
     close = {"atol": 2e-3, "rtol": 0}
-    torch.testing.assert_close(boxes[:, 2:], (centres + sides / 2).clamp(0, 1), **close)
+    if side == 768:
+        torch.testing.assert_close(boxes[:, 2:], (centres + sides / 2).clamp(0, 1), **close)
+    else:  # ours start from another prior, which must fit the thing better
+        best, truth = logits[:, 0].argmax(), torch.tensor(BUS[1]) / side
+        stretched = torch.cat([centres - sides / 2, centres + sides / 2], 1)
+        assert iou(boxes[best], truth) > iou(stretched[best], truth)
     torch.testing.assert_close(odds, torch.stack([logits[:, 0], logits[:, 1:].amax(1)]), **close)
 
 

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from relevance_gpu import RelevanceDetector
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector.origins import SAME_BOX, Rows
-from relevance_gpu.finders.boxes import iou
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import _by_relevance
 from relevance_gpu.pipeline.run import ScoredRun

@@ -15,7 +15,7 @@ class Layouts(Encoder):
     """Gives each picture's *layout*: its light and dark spots, whatever the lighting."""
 
     dtype = torch.float16
-    batch_sizes = (1, 1)
+    batch_sizes = (4, 256)
     dimension = _SIDE * (_SIDE - 2 * _BANNER)
 
     def __init__(self) -> None:

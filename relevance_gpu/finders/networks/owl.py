@@ -1,8 +1,9 @@
 """OWL-ViT (Minderer and others, 2022): a box for each patch, and how well words describe it."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import Any
+from copy import copy
+from functools import cache
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -25,15 +26,24 @@ class WordBoxes(Encoder):
     rounds_well = True
     queries: Tensor
 
-    def __init__(self, lists: Sequence[Sequence[str]], size: int = SIZE) -> None:
+    def __init__(self, lists: Sequence[Sequence[str]]) -> None:
         network, read = load_detector()
-        super().__init__("word-boxes-1", network, size)
+        super().__init__("word-boxes-1", network)
         self.lists = [list(words) for words in lists]
-        self.dimension = (size // PATCH) ** 2 * (4 + len(lists))
+        self._read_at(SIZE)
         queries = read([f"a photo of a {word}" for words in lists for word in words])
         self.register_buffer("queries", queries, persistent=False)
 
-    @cached_property
+    def at(self, size: int) -> Self:
+        """The same words and weights, for pictures of another side: a multiple of `PATCH`."""
+        other = copy(self)
+        other._read_at(size)
+        return other
+
+    def _read_at(self, size: int) -> None:
+        self.size, self.dimension = size, (size // PATCH) ** 2 * (4 + len(self.lists))
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The words' embeddings would differ in their last bits from one machine to another."""
         return {"name": self.name, "size": self.size, "weights": REPOSITORY, "words": self.lists}

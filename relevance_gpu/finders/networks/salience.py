@@ -5,7 +5,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import grid_sample, normalize
 
 from relevance_gpu.data.records import Box
 from relevance_gpu.encoders.base import Encoder
@@ -14,6 +14,7 @@ from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.outlines import folded, outlined
 
 _GRID = 28
+_POINTS = 4  # on each side of a box, at which its salience is read
 _HEADS = (0, 0, 1, -0.5, 0, 0.5)  # in the last layer, two attend to things and one to the ground
 _UNLIKE_PICTURE, _UNLIKE_BORDER, _BORDER_MATCHES = 7, 2, 20
 _SHARPNESS = 10  # how quickly a less similar patch loses its say in another's salience
@@ -31,14 +32,10 @@ class Salience(Encoder):
         super().__init__("salience-1", patches.load_network(), patches.PATCH * _GRID)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        seen, rows = self.network(inputs), []
+        seen = self.network(inputs)
         with torch.autocast(inputs.device.type, enabled=False):
-            for middle, last, attention in zip(*seen, strict=True):
-                subject = _subject(last, attention.mean(0).view(_GRID, _GRID))
-                rows.append(
-                    torch.cat([last.new_tensor(subject), salience(middle, last, attention)])
-                )
-        return torch.stack(rows)
+            subjects = _subjects(seen.last, seen.attention.mean(1).unflatten(1, (_GRID, _GRID)))
+            return torch.cat([subjects, salience(*seen)], 1)
 
 
 @dataclass(frozen=True)
@@ -62,33 +59,36 @@ class Glance:
 
     def within(self, shares: Tensor) -> Tensor:
         """The mean salience in each box [N, 4]."""
-        from torchvision.ops import roi_align
+        steps = (torch.arange(_POINTS) + 0.5) / _POINTS
+        starts, ends = 2 * shares.view(-1, 2, 1, 2).transpose(0, 1) - 1
+        points = starts.lerp(ends, torch.cartesian_prod(steps, steps))[None]
+        sampled = grid_sample(self.salience[None, None], points, "bilinear", "border", False)
+        return sampled[0, 0].mean(1)
 
-        return roi_align(self.salience[None, None], [shares], 1, _GRID, 4, aligned=True).flatten()
 
-
-def _subject(last: Tensor, attention: Tensor) -> list[float]:
-    """The box of the thing that draws most attention, and its share of the attention."""
-    things = outlined(folded(last), attention.sqrt())
-    box = things[0].box if things else (0, 0, 1, 1)
-    left, top, right, bottom = map(int, placed(box, (0, 0, _GRID, _GRID))[0])
-    return [*box, float(attention[top:bottom, left:right].sum() / attention.sum())]
+def _subjects(last: Tensor, attention: Tensor) -> Tensor:
+    """The box of the thing that draws most attention, and its share of the attention [B, 5]."""
+    rows = []
+    for things, own in zip(outlined(folded(last), attention.sqrt()), attention.cpu(), strict=True):
+        box = things[0].box if things else (0, 0, 1, 1)
+        left, top, right, bottom = map(int, placed(box, (0, 0, _GRID, _GRID))[0])
+        rows.append([*box, float(own[top:bottom, left:right].sum() / own.sum())])
+    return last.new_tensor(rows)
 
 
 def salience(middle: Tensor, last: Tensor, attention: Tensor) -> Tensor:
-    """In logarithms [P], with a median of 0, from one picture's `Patches`.
+    """In logarithms [B, P], with a median of 0 in each picture, from their `Patches`.
 
     A salient patch draws attention, and is unlike both the picture and its border. Patches of one
     kind share their salience, so that a wing counts with its fuselage.
     """
-    looks, kinds = normalize(middle), normalize(last)
-    border = pad(looks.new_zeros(_GRID - 2, _GRID - 2), (1, 1, 1, 1), value=1).flatten().bool()
-    cues = [
-        *attention,
-        1 - looks @ looks.mean(0),
-        1 - (looks @ looks[border].T).topk(_BORDER_MATCHES).values.mean(1),
-    ]
-    weights = looks.new_tensor([*_HEADS, _UNLIKE_PICTURE, _UNLIKE_BORDER])
-    own, kinds = weights @ torch.stack(cues).clamp(min=1e-6).log(), normalize(kinds - kinds.mean(0))
-    shared = (_SHARPNESS * kinds @ kinds.T).softmax(1) @ own
-    return shared - shared.median()
+    looks, kinds = normalize(middle, dim=2), normalize(last, dim=2)
+    grid = looks.unflatten(1, (_GRID, _GRID))
+    border = torch.cat([grid[:, 0], grid[:, -1], grid[:, 1:-1, 0], grid[:, 1:-1, -1]], 1)
+    unlike_picture = 1 - looks.mean(1, keepdim=True) @ looks.mT
+    unlike_border = 1 - (border @ looks.mT).topk(_BORDER_MATCHES, 1).values.mean(1, keepdim=True)
+    cues = torch.cat([attention, unlike_picture, unlike_border], 1).clamp(min=1e-6).log()
+    own = looks.new_tensor([*_HEADS, _UNLIKE_PICTURE, _UNLIKE_BORDER]) @ cues
+    kinds = normalize(kinds - kinds.mean(1, keepdim=True), dim=2)
+    shared = ((_SHARPNESS * kinds @ kinds.mT).softmax(2) @ own[..., None])[..., 0]
+    return shared - shared.median(1, keepdim=True).values

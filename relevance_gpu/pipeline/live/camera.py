@@ -14,8 +14,6 @@ from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.finding import Finding
 from relevance_gpu.pipeline.frames import FileFrames, LiveFrame
 from relevance_gpu.pipeline.live.files import Frame
-from relevance_gpu.pipeline.loading import PictureReader
-from relevance_gpu.pipeline.meaning import with_meaning
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.steps import Searches, objects_in
 
@@ -59,10 +57,7 @@ class Camera:
         self._is_new = False
         encoder = self.embedder.encoder_for(self.detector.info.encoder)
         frames = LiveFrame([item], self.embedder, self.zones, frame.image, frame.clock is not None)
-        picture = frames.encode(encoder, [item], PictureReader(encoder.size or 0), "Embedding")
-        picture = replace(picture, encoder=encoder.settings)
-        objects = objects_in(frames, picture, self._finder, encoder, searches)
-        objects = with_meaning(objects, self.detector.vocabulary, self.embedder, frames.encode)
+        objects = objects_in(frames, self._finder, encoder, self.detector.vocabulary, searches)
         return objects, self._follower.follow(objects, frame.clock)
 
     def state(self) -> dict[str, Any]:

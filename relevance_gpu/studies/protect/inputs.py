@@ -14,7 +14,7 @@ from relevance_gpu.data.records import Item, why
 from relevance_gpu.data.sound import MELS
 from relevance_gpu.encoders.sound import FRAMES, LogMelEncoder
 from relevance_gpu.errors import InputError
-from relevance_gpu.pipeline.loading import PictureReader, SoundReader
+from relevance_gpu.pipeline.readers import PictureReader, SoundReader
 
 MAX_BYTES = 8 << 30
 """The most memory that one source's inputs may take."""

@@ -13,7 +13,7 @@ import torch
 from relevance_gpu import RelevanceDetector, RelevancePipeline
 from relevance_gpu.cli.main import main
 from relevance_gpu.errors import InputError
-from relevance_gpu.finders.boxes import iou
+from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline.live import camera
 from relevance_gpu.review.session import Session
 from relevance_gpu.store.run import BOX, StoredRun

@@ -1,0 +1,1 @@
+"""Runs of pictures that show one view, in which a few are searched and the rest only followed."""
