@@ -68,7 +68,7 @@ def assert_same(found, expected):
     assert found.embeddings.equal(expected.embeddings)
 
 
-def stored_bytes(cache, name):
+def stored_bytes(cache, name="*.sqlite"):
     return sum(file.stat().st_size for file in cache.glob(f"*/{name}"))
 
 
