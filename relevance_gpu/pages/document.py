@@ -13,7 +13,7 @@ from string import Template
 
 from relevance_gpu.pages.view import Json
 
-_STYLES = ("page", "grid", "enlarged", "charts")
+_STYLES = ("page", "grid", "enlarged", "charts", "naming")
 _IMPORT = re.compile(r'(?:from|import) "(#\w+/[\w-]+\.js)";')
 
 

@@ -34,6 +34,7 @@ class Screens:
     def __init__(self, run: ScoredRun) -> None:
         self.run = run
         self._ruled_out: dict[int, set[str | None]] = defaultdict(set)
+        self._picked_out = np.empty(0, np.int64)  # an event, each time that it was
 
     def waiting(self, among: Mask = True) -> np.ndarray:
         """The rows, in the order of rank, of the events that have neither a name nor a no."""
@@ -45,9 +46,10 @@ class Screens:
     def next(self, among: Mask = True) -> list[Proposal]:
         """A screenful of the `waiting` events."""
         rows, event = self.waiting(among), self.run.stored.event
-        picked_out = np.isin(event[rows], [*self._ruled_out])
-        if not len(rows := rows if picked_out.all() else rows[~picked_out]):
+        if not len(rows):
             return []
+        passes = np.bincount(self._picked_out, minlength=event.max() + 1)[event[rows]]
+        rows = rows[passes == passes.min()]
         events = event[rows][np.sort(np.unique(event[rows], return_index=True)[1])[:_EVENTS]]
         rows = rows[np.isin(event[rows], events)]
         rows = rows[np.argsort(event[rows], kind="stable")]
@@ -98,5 +100,7 @@ class Screens:
     def pick_out(self, namings: Sequence[Naming]) -> None:
         """These events do not have these names."""
         for naming in namings:
-            for event in self.run.stored.event[naming.rows].tolist():
+            events = self.run.stored.event[naming.rows]
+            self._picked_out = np.concatenate([self._picked_out, events])
+            for event in events.tolist():
                 self._ruled_out[event].add(naming.name)

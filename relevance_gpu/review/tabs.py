@@ -137,11 +137,12 @@ class Tabs:
     def _screenful(self, among: Mask) -> Json:
         screens, viewer = self.session.screens, self.session.viewer
         proposals = [
-            {"name": each.name, "recognised": each.recognised, "relevant": screens.matters(each)}
-            | {"images": viewer.images_of(each.rows)}
+            viewer.listing(each.name or "", *[self._entries(each.rows)] * 2)
+            | {"proposed": each.name, "recognised": each.recognised}
+            | {"relevant": screens.matters(each)}
             for each in screens.next(among)
         ]
-        return {"proposals": proposals, "naming": screens.progress(among)}
+        return {"groups": proposals, "naming": screens.progress(among)}
 
     def _questions(self) -> Json:
         """The same questions until all are answered, so that none moves under the operator."""

@@ -13,6 +13,8 @@ export class Enlarged {
   image = null;
   /** The event's frames, each as its object. */
   frames = [];
+  /** All that the page last found round an object. */
+  around = null;
   /** Whether to zoom in on each object that is shown. */
   close = false;
   playing = null;
@@ -83,7 +85,10 @@ export class Enlarged {
       this.frames = [];
     }
     if (!inPicture) this.objects = [image];
-    if (!inPicture && !inEvent) this.stage.clear();
+    if (!inPicture && !inEvent) {
+      this.stage.clear();
+      this.around = null;
+    }
     // Another object of a mosaic is in another window of it, which is not known yet.
     this.draw(inPicture && !same ? null : this.stage.window, !same);
     if (this.playing) return;
@@ -93,6 +98,7 @@ export class Enlarged {
     const found = await asked;
     if (asked !== this.asked || this.playing || !this.open) return;
     this.image = { ...image, ...(found.image && { box: undefined, ...found.image }) };
+    this.around = found;
     this.objects = found.objects ?? [this.image];
     this.frames = found.frames ?? [];
     this.draw(found.window, !same);
@@ -130,6 +136,7 @@ export class Enlarged {
     const area = ({ box: [left, top, right, bottom] }) => (right - left) * (bottom - top);
     fill(
       stage.boxes,
+      this.around?.zones?.map((zone) => stage.cover(h("div.box.zone"), zone)),
       boxed.toSorted((a, b) => area(b) - area(a)).map((object) => this.box(object)),
     );
     if (changed && this.close) image.box ? stage.zoomTo(image.box) : stage.fit();

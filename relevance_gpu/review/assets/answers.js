@@ -7,7 +7,7 @@ import { number, plural } from "#pages/numbers.js";
 import { askName } from "#review/forms.js";
 
 /** A new group must have been on show this long before all of it can be answered at once. */
-const LOOK_MILLISECONDS = 700;
+export const LOOK_MILLISECONDS = 700;
 
 export class Answers {
   /** The time before which a group's answer is taken for a second press of the key. */
@@ -132,6 +132,7 @@ export class Answers {
   // Buttons
 
   tileButtons(tile, { of }) {
+    if (this.page.screen.active) return this.page.screen.tileButtons(tile);
     const answer = (style, sign, title, relevant) =>
       button(style, sign, null, () => this.answer(tile.image, relevant), { title, tabIndex: -1 });
     return !of && [answer(".yes", "✓", "Relevant (Y)", true), answer(".no", "✕", "Irrelevant (N)", false)];
@@ -177,6 +178,7 @@ export class Answers {
         button(".wide", image.of ? "Correct the crop" : "Draw a missed box", "D", () => this.toggleDrawing(), {
           ariaPressed: String(Boolean(this.page.enlarged.stage.onDrawn)),
         }),
+      this.page.corrections.buttons(image),
     ];
   }
 

@@ -14,8 +14,11 @@ const choice = (type, properties, ...label) => {
   return [input, h("label", {}, input, h("span", {}, label))];
 };
 
-/** Calls `save({ name, relevant }, all)`. A class that exists keeps its spelling and relevance. */
-export function askName(classes, likely, relevant, wholeGroup, save) {
+/**
+ * Calls `save({ name, relevant }, all)`. A class that exists keeps its spelling and relevance.
+ * With `atOnce`, a click on an offered name is enough.
+ */
+export function askName(classes, likely, relevant, wholeGroup, save, atOnce = false) {
   const name = h("input", { type: "text", required: true, maxLength: 100, pattern: ".*\\S.*", autocomplete: "off" });
   Object.assign(name, { ariaLabel: "Name", placeholder: "A class, old or new" });
   const [matters, mattersLabel] = choice("checkbox", { checked: relevant }, "This class matters");
@@ -44,7 +47,8 @@ export function askName(classes, likely, relevant, wholeGroup, save) {
         () => {
           name.value = each.name;
           name.oninput();
-          name.focus();
+          if (atOnce) name.form.requestSubmit();
+          else name.focus();
         },
         { ariaPressed: String(each === known) },
       );

@@ -7,7 +7,7 @@ import { number, plural } from "#pages/numbers.js";
 import { openForm } from "#review/forms.js";
 
 export const FILTERS = { camera: "All cameras", day: "All days", label: "All classes" };
-export const FILTERED = [...BUCKETS, "answered", "places"];
+export const FILTERED = [...BUCKETS, "name", "answered", "places"];
 
 export function drawFilters(page) {
   const { view, query } = page;

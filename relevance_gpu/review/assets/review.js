@@ -7,9 +7,11 @@ import { number } from "#pages/numbers.js";
 import { firstTab, Page } from "#pages/page.js";
 import { drawThreshold } from "#pages/threshold.js";
 import { Answers } from "#review/answers.js";
+import { Corrections } from "#review/corrections.js";
 import { askExport } from "#review/forms.js";
 import { groupsToHold, holdStill } from "#review/holding.js";
 import { auditIntro, bucketIntro, drawFilters, FILTERED, FILTERS, searchIntro } from "#review/lists.js";
+import { Screen } from "#review/screen.js";
 import { Queue, request } from "#review/server.js";
 
 const NEWS_MILLISECONDS = 3000;
@@ -17,6 +19,8 @@ const NEWS_MILLISECONDS = 3000;
 class Review extends Page {
   queue = new Queue((isLatest) => this.refresh(isLatest));
   answers = new Answers(this);
+  screen = new Screen(this);
+  corrections = new Corrections(this);
   filters = true;
   hasOriginals = true;
   /** Whether the next view is of what is on show already, which must then stay where it is. */
@@ -37,6 +41,7 @@ class Review extends Page {
       );
     const words = h("input", { type: "search", id: "words", placeholder: "Search", ariaLabel: "Search by words" });
     this.keys.unshift(
+      ...this.screen.keys,
       ["Y N", "This object is relevant, or is not", { y: answer(true), n: answer(false) }],
       ["Shift+Y Shift+N", "The same for all that is unanswered in its group", {}],
       [
@@ -63,6 +68,7 @@ class Review extends Page {
       "Draw a box round something that was missed, or correct an example's crop",
       { d: () => answers.toggleDrawing() },
     ]);
+    this.enlarged.keys.push(...this.corrections.keys);
     setInterval(() => document.hidden || this.listen(), NEWS_MILLISECONDS);
     words.onkeydown = ({ key }) => {
       if (key === "Enter") this.search({ words: words.value });
@@ -139,7 +145,7 @@ class Review extends Page {
   /** Ask for the view of `query` and draw it, unless the operator has done more meanwhile. */
   async refresh(isLatest) {
     const stays = !this.sorting;
-    const isRound = ["ask", "audit"].includes(this.view?.tab); // the server holds those still
+    const isRound = ["name", "ask", "audit"].includes(this.view?.tab); // the server holds those still
     const held = stays && !isRound ? groupsToHold(this.grid) : [];
     const rows = held.flatMap(({ tiles }) => tiles.filter(({ image }) => !image.of).map(({ image }) => image.row));
     const query = new URLSearchParams({ ...this.query, ...(rows.length && { held: rows }) });
@@ -164,6 +170,7 @@ class Review extends Page {
 
   show(view, stays) {
     super.show(view, stays);
+    if (this.screen.active) this.screen.draw();
     const { enlarged, grid, undone, drawn } = this;
     this.undone = this.drawn = null;
     if (grid.find(undone)) grid.select(grid.find(undone));
@@ -233,6 +240,7 @@ class Review extends Page {
     const { audit, answered } = this.view;
     const missed = audit?.seen ? `Missed ${number(audit.low)}–${number(audit.high)}` : "When to stop";
     return [
+      ["name", "Name them", "0"],
       ["ask", "Ask me next", "5"],
       ["audit", missed, "6"],
       ["answered", ["Answered", h("b.count", {}, number(answered))], "7"],
@@ -244,6 +252,7 @@ class Review extends Page {
   intro() {
     const { tab, groups } = this.view;
     if (BUCKETS.includes(tab)) return bucketIntro(this);
+    if (tab === "name") return this.screen.intro();
     if (tab === "audit") return auditIntro(this);
     if (tab === "search") return searchIntro(this);
     if (tab === "ask")
