@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,8 +26,9 @@ def write_xmp(findings: Findings, out: Path, options: Options) -> str:
     files: dict[str, list[Find]] = defaultdict(list)
     records = [r for r in findings.found if not findings.pictures.is_replaced(r.item)]
     require_any(dict.fromkeys(record.item.id for record in records), findings.found)
-    for record in records:
-        files[record.file] += record.finds
+    named = {(find.event, find.label) for r in findings.found for find in r.finds if find.named}
+    for record in records:  # a name that was given to one frame is that of its whole event
+        files[record.file] += [replace(f, named=(f.event, f.label) in named) for f in record.finds]
     sidecars: dict[Path, list[Find]] = defaultdict(list)
     for file, path in mirrored(files).items():
         for name in dict.fromkeys([f"{path.name}.xmp", f"{path.stem}.xmp"]):

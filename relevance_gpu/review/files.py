@@ -91,6 +91,7 @@ class Files:
     def __init__(self, runs: Runs) -> None:
         self.runs = [RunFiles(folder) for folder in runs.folders]
         self.season: Season | None = None
+        self._waiting: list[RunFiles] = []  # those that the last change has not reached
         self.home, self.saved = self.runs[0].folder, self.runs[0].saved
         self.notes, self.pictures = self.home / NOTES_FILE, Pictures(self.home)
         if len(self.runs) > 1:
@@ -150,6 +151,7 @@ class Files:
                 each.write(stack.enter_context(replacing(each.folder)))
             yield
         self._written = self._told() if self.season else None
+        self._waiting = [run for run in self.runs if run not in runs]
 
     @contextmanager
     def mending(self) -> Iterator[list[RunFiles]]:
@@ -162,7 +164,7 @@ class Files:
 
     def close(self) -> None:
         """Bring up to date the runs that have waited, and then each report."""
-        if self.season:
+        if self._waiting:
             with self.mending() as runs, self.writing(runs):
                 pass
         for run in self.runs:

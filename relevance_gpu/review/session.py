@@ -18,7 +18,7 @@ from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.report import mark_stale
 from relevance_gpu.pages.view import Viewer
-from relevance_gpu.pipeline.amending import Amendment, with_amendments, zones_of
+from relevance_gpu.pipeline.amending import Amendment, Zones, with_amendments, zones_of
 from relevance_gpu.pipeline.drawing import draw_missed, redraw_example, with_drawn
 from relevance_gpu.pipeline.examples import example_places
 from relevance_gpu.pipeline.naming import likely_names
@@ -29,7 +29,7 @@ from relevance_gpu.review.files import Files, RunFiles
 from relevance_gpu.review.filters import Filter
 from relevance_gpu.review.model import LockedModel
 from relevance_gpu.review.screens import Naming, Screens
-from relevance_gpu.review.zones import write_zones, zone_at
+from relevance_gpu.review.zones import update_zones, zone_at
 from relevance_gpu.store.notes import Notes
 from relevance_gpu.store.pictures import Pictures
 from relevance_gpu.store.results import Results
@@ -57,6 +57,7 @@ class Session:
     ) -> None:
         self.seed, self.gpus = seed, gpus
         self._authors: dict[int, str | None] = {}  # by a change's place in the model's history
+        self.zones: Zones = {}
         self.files = Files(Runs.of(runs))
         self.folder = self.files.home
         self._notes = self._saved_notes = Notes.read(self.files.notes, self.saved)
@@ -253,8 +254,8 @@ class Session:
         self.run = ScoredRun(stored, self.model.pipeline.model, threshold=self._notes.threshold)
         self.run.originals, self._amendments = self.files.pictures, detector.amendments
         self.files.follow(self.run)
-        self.zones = zones_of(stored, detector)
-        self._zones_file = write_zones(self.folder, self.zones)
+        before, self.zones = self.zones, zones_of(stored, detector)
+        self._zones_file = update_zones(self.folder, before, self.zones)
         self.places, self.screens = Places(stored), Screens(self.run)
         self.map = Map(stored, self.run.detector, self.results)
         self._shown.clear()

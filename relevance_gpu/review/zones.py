@@ -28,16 +28,35 @@ def zone_at(run: StoredRun, season: Season | None, row: int, box: Box) -> Amendm
     return ignoring(run, [*anchors.values()], box)
 
 
-def write_zones(folder: Path, zones: Zones) -> Path | None:
-    """Returns the file, unless there are no zones, or one of the user's own has its name."""
-    path = folder / ZONES_FILE
-    if path.exists() and not (path.is_file() and path.read_bytes().startswith(_HEADING.encode())):
+def update_zones(folder: Path, before: Zones, now: Zones) -> Path | None:
+    """Bring the file up to date. What was drawn on earlier cards stays in it.
+
+    Returns the file, unless there are no zones, or one of the user's own has its name.
+    """
+    if (listed := _read(path := folder / ZONES_FILE)) is None:
         return None
+    zones = (listed - _pairs(before)) | _pairs(now)
     if not zones:
         path.unlink(missing_ok=True)
         return None
-    listed = {camera: [list(box) for box in boxes] for camera, boxes in zones.items()}
-    with atomic_write(path) as scratch:
-        text = yaml.safe_dump(listed, default_flow_style=None, allow_unicode=True)
-        scratch.write_text(_HEADING + text, "utf-8", newline="\n")
+    if zones != listed:
+        cameras = {camera: [[*b] for c, b in sorted(zones) if c == camera] for camera, _ in zones}
+        with atomic_write(path) as scratch:
+            text = yaml.safe_dump(cameras, default_flow_style=None, allow_unicode=True)
+            scratch.write_text(_HEADING + text, "utf-8", newline="\n")
     return path
+
+
+def _read(path: Path) -> set[tuple[str, Box]] | None:
+    """None if a review did not write it, or it has been made into something else since."""
+    if not path.exists():
+        return set()
+    try:
+        text = path.read_text("utf-8")
+        return _pairs(yaml.safe_load(text)) if text.startswith(_HEADING) else None
+    except (OSError, ValueError, TypeError, AttributeError, yaml.YAMLError):
+        return None
+
+
+def _pairs(zones: Zones) -> set[tuple[str, Box]]:
+    return {(str(name), (a, b, c, d)) for name, boxes in zones.items() for a, b, c, d in boxes}

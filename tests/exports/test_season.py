@@ -109,6 +109,13 @@ def test_a_mirror_starts_at_the_folder_round_the_cards(week, picture, tmp_path):
     assert len(files) == 2 and all(Path("cards", file).is_file() for file in files)
 
 
+def test_the_name_of_one_frame_is_a_named_keyword_of_its_whole_event(make_run):
+    rows = [{"id": f"{n}.png", "bucket": "ID_R", "event": n // 2} for n in range(3)]
+    export_run(make_run([rows[0] | {"answer_class": "lynx"}, *rows[1:]]), "xmp", "xmp")
+    assert "Named|lynx" in Path("xmp/1.xmp").read_text()
+    assert "Suggested|fox" in Path("xmp/2.xmp").read_text()
+
+
 @pytest.fixture
 def spring_and_autumn(week):
     week("1", [seen("a/1.jpg", "03-01T21:00"), seen("a/2.jpg", "03-11T21:00")])

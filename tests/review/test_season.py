@@ -231,6 +231,12 @@ def test_a_zone_takes_out_its_cameras_objects_until_it_is_undone(site, begin):
     assert not zones.shapes_for(Item("b/9.jpg"))
     session.undo()
     assert objects() == before and not (site.run / "zones.yaml").exists()
+    session.ignore(5, (0, 0, 34, 10))
+    session.close()
+    site.triage()
+    session = begin()
+    session.ignore(0, (1, 2, 3, 4))
+    assert Zones.read(site.run / "zones.yaml").cameras.keys() == {"a", "tank"}
     (site.run / "zones.yaml").write_text("mine")
     session.ignore(5, (0, 0, 34, 10))
     assert (site.run / "zones.yaml").read_text() == "mine"
