@@ -62,9 +62,8 @@ def events(site):
 
 
 def open_left_object(page):
-    page.locator(".tile").first.click()
     press(page, " ")
-    expect(page.locator(".box")).to_have_count(2)
+    expect(page.locator(".boxes .box")).to_have_count(2)
     if "1400" in page.inner_text(".facts"):
         press(page, "o")
     expect(page.locator(".facts")).to_contain_text("200, 200")
