@@ -14,9 +14,8 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,6 @@ from sinkhorn_peers import BLUR, SCALING, Batcher, Solver, all_pairs, annealing_
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from relevance_gpu.ops.kernels.annealing import Annealing
 from relevance_gpu.stages.distance import cluster_distances, sinkhorn_backend
 
 CONVERGED_SCALING = 0.995
@@ -120,33 +118,6 @@ def pot_in_the_same_time(
     return error(found)
 
 
-@cache
-def exponential_rate(device: torch.device) -> float:
-    """Exponentials a second: 16 a clock on each multiprocessor, or ours alone on every core."""
-    if device.type == "cuda":
-        chip = torch.cuda.get_device_properties(device)
-        return 16 * chip.multi_processor_count * chip.clock_rate * 1e3
-
-    from numba import njit
-
-    from relevance_gpu.ops.kernels.simd import LANES, exp2, load, store
-
-    @njit(nogil=True)
-    def spin(source: np.ndarray, target: np.ndarray) -> None:
-        for _ in range(100_000):
-            for i in range(0, len(source), LANES):
-                store(target, i, exp2(load(source, i)))
-
-    def on_every_core() -> Tensor:
-        with ThreadPoolExecutor(len(data)) as pool:
-            list(pool.map(lambda arrays: spin(*arrays), data.numpy()))
-        return data
-
-    data = torch.rand(torch.get_num_threads(), 2, 2048)
-    on_every_core()
-    return 100_000 * data[:, 0].numel() / timed(on_every_core, 0.5)[0]
-
-
 class Measured(NamedTuple):
     peer: str
     peer_seconds: float
@@ -177,16 +148,12 @@ def measure(case: Case, device: torch.device) -> Measured:
         return float((found[:SAMPLE_QUERIES, :SAMPLE_REFERENCES] / limit - 1).abs().median())
 
     pot = pot_in_the_same_time([*sample[0], *sample[1]], solver, entries, error)
-    # The CPU kernel takes one exponential an entry in a pass, and the GPU kernel two.
-    exponentials = batcher.sizes[all_pairs(count, len(clusters))].prod(1).sum()
-    exponentials *= Annealing(BLUR, SCALING, diameter).fixed_passes * (1 + (device.type == "cuda"))
     line = (
         f"| {case} | {name}, {peer_time:.3g} s "
         f"| {fixed_time * 1e3:.1f} ms, {peer_time / fixed_time:.0f}× "
         f"| {(fixed / peer - 1).abs().max():.0e} "
         f"| {own_time * 1e3:.1f} ms, {peer_time / own_time:.0f}× "
-        f"| {error(own):.1e} / {error(peer):.1e} / {pot:.1e} "
-        f"| {exponentials / fixed_time / exponential_rate(device):.0%} |"
+        f"| {error(own):.1e} / {error(peer):.1e} / {pot:.1e} |"
     )
     return Measured(name, peer_time, own_time, line)
 
@@ -200,13 +167,12 @@ def main() -> None:
 
     on_gpu = device.type == "cuda"
     chip = torch.cuda.get_device_name(device) if on_gpu else f"{torch.get_num_threads()} core(s)"
-    rate = exponential_rate(device) / 1e9
-    print(f"{sinkhorn_backend(device)} on {chip}; {rate:.0f} billion exponentials a second\n")
+    print(f"{sinkhorn_backend(device)} on {chip}\n")
     print(
         "| Clusters | Fastest peer | Given diameter | Gap to peer | Own schedule "
-        "| Error: own / peer / POT | Share of exp rate |"
+        "| Error: own / peer / POT |"
     )
-    print("|---" * 7 + "|")
+    print("|---" * 6 + "|")
     for row in args.rows or range(len(chosen)):
         print(measure(chosen[row], device).line, flush=True)
 

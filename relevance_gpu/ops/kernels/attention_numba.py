@@ -19,13 +19,13 @@ from relevance_gpu.ops.kernels.simd import (
     Floats,
     aligned,
     entry,
-    exp2,
     inner,
     lane_max,
     lane_sum,
     load,
     maximum,
     multiply_tile,
+    rough_exp2,
     splat,
     store,
     store_pairs,
@@ -166,7 +166,7 @@ def _softmax(space: _Scratch, row: int, count: int, rate: float) -> None:
         tops = maximum(tops, maximum(load(scores, j), load(scores, j + LANES)))
     top, rates = splat(lane_max(tops)), splat(rate)
     for j in range(start, start + 2 * pairs, LANES):
-        powers = exp2((load(scores, j) - top) * rates)
+        powers = rough_exp2((load(scores, j) - top) * rates)
         store(scores, j, powers)
         total = total + powers
     share = splat(_FULL / lane_sum(total))

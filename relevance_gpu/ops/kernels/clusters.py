@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 Indices = NDArray[np.int64]
+
+_CACHED = 2**17  # numbers that fit a CPU's second-level cache, with a copy
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,20 @@ class Clusters:
     def pack(cls, clusters: Sequence[Tensor]) -> "Clusters":
         """Pack non-empty [n, D] tensors. No cluster's values depend on another's."""
         sizes = np.array([cluster.shape[0] for cluster in clusters], dtype=np.int64)
-        points = torch.cat(list(clusters))  # [T, D]
-        offsets = to_device(np.append(0, sizes.cumsum()), points.device)
-        owners = torch.repeat_interleave(offsets.diff(), output_size=len(points))  # [T]
+        device, depth = clusters[0].device, clusters[0].shape[1]
+        dtype = reduce(torch.promote_types, {cluster.dtype for cluster in clusters})
+        starts = np.append(0, sizes.cumsum())
+        offsets = to_device(starts, device)
+        shapes = torch.empty(int(starts[-1]), depth, dtype=dtype, device=device)
 
-        # Measured from one of its own points, a far cluster loses no digits.
-        origins = points[offsets[:-1]]  # [C, D]
-        points -= origins.index_select(0, owners)
-        scales = _pool(points.abs().amax(1, keepdim=True), offsets, "max")  # [C, 1]
-        points /= scales.where(scales > 0, 1).index_select(0, owners)
-        means = _pool(points, offsets, "mean")  # [C, D]
-        points -= means.index_select(0, owners)
-
-        scales = scales.double()
-        return cls(points.float(), origins + scales * means, scales[:, 0], offsets, sizes)
+        # A CPU takes a few clusters at a time, so that they stay in its cache through every step.
+        groups = starts[:-1] * depth // _CACHED * (device.type == "cpu")
+        parts = []
+        for first, stop in pairwise([*np.unique(groups, return_index=True)[1], len(sizes)]):
+            points = torch.cat(list(clusters[first:stop]), out=shapes[starts[first] : starts[stop]])
+            parts.append(_standardise(points, offsets[first : stop + 1] - int(starts[first])))
+        centres, scales = map(torch.cat, zip(*parts, strict=True))
+        return cls(shapes.float(), centres, scales, offsets, sizes)
 
     @property
     def device(self) -> torch.device:
@@ -72,6 +76,19 @@ class Clusters:
 def to_device(values: NDArray, device: torch.device) -> Tensor:
     """Send a host array to `device` without waiting for the work queued there."""
     return torch.from_numpy(values).to(device, non_blocking=True)
+
+
+def _standardise(points: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """Turn the clusters' points [T, D] into their shapes, and return their centres and scales."""
+    owners = torch.repeat_interleave(offsets.diff(), output_size=len(points))  # [T]
+    # Measured from one of its own points, a far cluster loses no digits.
+    origins = points[offsets[:-1]]  # [C, D]
+    points -= origins.index_select(0, owners)
+    scales = _pool(points.abs().amax(1, keepdim=True), offsets, "max")  # [C, 1]
+    points /= scales.where(scales > 0, 1).index_select(0, owners)
+    means = _pool(points, offsets, "mean")  # [C, D]
+    points -= means.index_select(0, owners)
+    return origins + scales.double() * means, scales[:, 0].double()
 
 
 def _pool(values: Tensor, offsets: Tensor, mode: str) -> Tensor:

@@ -1,28 +1,21 @@
 """One thread's share of the CPU kernel: whole Sinkhorn iterations, one pair after another.
 
-A pass makes one sweep over the pair's Gram matrix G and takes one exponential an entry,
-exp((fᵢ + gⱼ + Gᵢⱼ) / ε). Its row sums update f and its column sums update g. No maximum is
-subtracted, since the potentials themselves keep the entries near the plan's. The few rows and
-columns whose sums leave float32's range are done again, from their own maximum.
-
 Everything is in the units of the clusters' shapes, and exponentials are in base 2.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relevance_gpu.ops.kernels.annealing import EPSILON_RANGE, MIN_RUNGS, WEAK_COUPLING
 from relevance_gpu.ops.kernels.clusters import Indices
+from relevance_gpu.ops.kernels.panels_numba import Doubles, Panels
 from relevance_gpu.ops.kernels.simd import (
-    EXP2_MAX,
     EXP2_MIN,
     LANES,
     Floats,
     entry,
-    exp2,
     inner,
     lane_max,
     lane_sum,
@@ -30,60 +23,37 @@ from relevance_gpu.ops.kernels.simd import (
     log2,
     maximum,
     multiply_add,
-    multiply_panels,
+    pasted,
     splat,
     store,
 )
+from relevance_gpu.ops.kernels.sweep_numba import (
+    ABSENT,
+    AFRESH,
+    RAISED,
+    RESCALED,
+    SMALLEST_SUM,
+    Gram,
+    Side,
+    factors,
+    multiply_strip,
+    repair_columns,
+    sweep,
+)
 
-Doubles = NDArray[np.float64]
+VECTORS = 5
+"""The scratch vectors of each side."""
 
-# A sum in this range owes nothing to the clamping in `exp2`.
-_SMALLEST_SUM, _LARGEST_SUM = 2.0 ** (EXP2_MIN + 35), 2.0 ** (EXP2_MAX - 1)
-# The potential of a padding lane: its exponentials vanish.
-_ABSENT = -3e38
+# A plan's rounding acts as an error in G of about 1e-7 of the ε that it was made at. Made at an ε
+# below G's largest entry, it is as good as G. From higher up it is raised only so many times, and
+# from so many times higher it is not kept at all.
+_MOST_POWERS, _HIGHEST = 2, 256
+# The furthest that a potential may move from the plan's, in powers of 2. Within it, an entry that
+# has underflowed would do so again in its fourth power.
+_FURTHEST = 45
 
-
-class Panels(NamedTuple):
-    """Clusters laid out for the kernel: LANES points to a panel, padded with zeros."""
-
-    points: Floats  # [P, D, LANES]
-    first: Indices  # [C], each cluster's first panel
-    sizes: Indices  # [C]
-    centres: Doubles  # [C, D]
-    scales: Doubles  # [C]
-
-
-class _Side(NamedTuple):
-    """One cluster of a pair. Its soft minimum is anchor − ε ln(sum / the other side's size)."""
-
-    first: int
-    size: int
-    potential: Floats
-    anchor: Floats
-    sum: Floats
-
-
-class _Gram(NamedTuple):
-    """The Gram matrix, read in strips of LANES rows: stored whole, or made again at each read."""
-
-    points: Floats
-    entries: Floats
-    stride: int
-    stored: bool
-
-
-@entry
-def fill_panels(shapes: Floats, offsets: Indices, panels: Panels) -> None:
-    """Transpose packed shapes [T, D] into `panels.points`."""
-    for cluster, size in enumerate(panels.sizes):
-        for start in range(0, size, LANES):
-            panel = panels.points[panels.first[cluster] + start // LANES]
-            rows = shapes[offsets[cluster] + start : offsets[cluster] + min(start + LANES, size)]
-            if len(rows) < LANES:
-                panel.fill(0)
-            for axis in range(shapes.shape[1]):
-                for lane in range(len(rows)):
-                    panel[axis, lane] = rows[lane, axis]
+# The first ε, the last, a step's ratio, the passes before the first step, and all the passes.
+_Schedule = tuple[float, float, float, int, int]
 
 
 @entry
@@ -92,21 +62,27 @@ def solve_pairs(
     left: Indices,
     right: Indices,
     stored: NDArray[np.bool_],
+    planned: NDArray[np.bool_],
     ladder: tuple[float, float, float],
     fixed_passes: int,
     entries: Floats,
+    plan: Floats,
     vectors: Floats,
     costs: Doubles,
 ) -> None:
-    """Write each pair's T to `costs`. `entries` and `vectors` [6, longest] are scratch."""
+    """Write each pair's T to `costs`.
+
+    `stored` and `planned` say whose Gram matrix fits `entries`, and whose plan fits `plan`. Those
+    two and `vectors` [2, VECTORS, longest] are scratch.
+    """
     for pair in range(len(left)):
         a, b = left[pair], right[pair]
-        x = _Side(panels.first[a], panels.sizes[a], vectors[0], vectors[1], vectors[2])
-        y = _Side(panels.first[b], panels.sizes[b], vectors[3], vectors[4], vectors[5])
-        gram = _Gram(panels.points, entries, -(-y.size // LANES) * LANES, stored[pair])
+        x, y = _side(panels, a, vectors[0]), _side(panels, b, vectors[1])
+        gram = Gram(panels.points, panels.steps, entries, -(-y.size // LANES) * LANES, stored[pair])
         unit = panels.scales[a] * panels.scales[b]
-        square, cube, largest = _build(gram, x, y)
-        if largest * unit <= WEAK_COUPLING * ladder[1]:
+        weak = WEAK_COUPLING * ladder[1] / unit
+        square, cube, largest = _build(gram, x, y, weak if fixed_passes else math.inf)
+        if largest <= weak:
             costs[pair] = -(square / 2 + cube * unit / ladder[1] / 6) * unit * unit / ladder[1]
             continue
 
@@ -119,47 +95,77 @@ def solve_pairs(
             start = max(ladder[0] * math.sqrt(square), final)
             rungs = max(math.ceil(math.log(final / start) / math.log(step)), MIN_RUNGS)
             step, hold, passes = (final / start) ** (1 / rungs), 0, rungs + 2
-
-        for t in range(passes):
-            epsilon = start * step ** float(max(t - hold, 0)) if t < passes - 2 else final
-            epsilon = min(max(epsilon, 1 / EPSILON_RANGE), EPSILON_RANGE)
-            rate = np.float32(1 / (epsilon * math.log(2)))
-            _sweep(gram, x, y, rate)
-            _repair_columns(gram, x, y, rate)
-            weight = 1.0 if t == 0 or t == passes - 1 else 0.5
-            _update(x, y.size, rate, weight)
-            _update(y, x.size, rate, weight)
+        schedule = start, final, step, hold, passes
+        _iterate(gram, largest, plan[: len(plan) * planned[pair]], x, y, schedule)
         costs[pair] = unit * (_mean_potential(x) + _mean_potential(y))
 
 
 @inner
-def _multiply_strip(gram: _Gram, x: _Side, y: _Side, row: int) -> int:
-    """Compute the strip that starts at `row`, and return its place in `gram.entries`."""
-    at, panel = row * gram.stride * gram.stored, x.first + row // LANES
-    for j in range(0, y.size, LANES):
-        multiply_panels(gram.points, panel, y.first + j // LANES, gram.entries, at + j, gram.stride)
-    return at
+def _side(panels: Panels, cluster: int, vectors: Floats) -> Side:
+    first, size = panels.first[cluster], panels.sizes[cluster]
+    return Side(first, size, vectors[0], vectors[1], vectors[2], vectors[3], vectors[4])
 
 
 @inner
-def _build(gram: _Gram, x: _Side, y: _Side) -> tuple[float, float, float]:
-    """Compute the Gram matrix. Return its mean square, its mean cube and its largest magnitude."""
-    square, cube, top = 0.0, 0.0, splat(0.0)
+def _rate(schedule: _Schedule, t: int) -> np.float32:
+    """1 / ε in pass t, for exponentials in base 2."""
+    start, final, step, hold, passes = schedule
+    epsilon = start * step ** float(max(t - hold, 0)) if t < passes - 2 else final
+    return np.float32(1 / (min(max(epsilon, 1 / EPSILON_RANGE), EPSILON_RANGE) * math.log(2)))
+
+
+@pasted
+def _iterate(
+    gram: Gram, largest: float, plan: Floats, x: Side, y: Side, schedule: _Schedule
+) -> None:
+    """Run all the passes. With an empty `plan`, each takes its own exponentials."""
+    passes, powers_left, plan_rate = schedule[4], 0, np.float32(0)
+    for t in range(passes):
+        rate, way, smallest = _rate(schedule, t), AFRESH, SMALLEST_SUM
+        if rate == plan_rate or (rate == 4 * plan_rate and powers_left > 0):
+            (x_move, x_total), (y_move, y_total) = factors(x, plan_rate), factors(y, plan_rate)
+            if max(x_move, y_move) < _FURTHEST:
+                way = RESCALED if rate == plan_rate else RAISED
+            if way == RESCALED:  # what underflowed is multiplied too
+                smallest = max(smallest, 2.0 ** (EXP2_MIN + 20) * max(x_total, y_total))
+        following, height = _rate(schedule, t + 1), 1 / (rate * math.log(2) * largest)
+        keep = len(plan) > 0 and height < _HIGHEST and (following == rate or following == 4 * rate)
+        sound = sweep(gram, plan, x, y, rate, way, keep, smallest)
+        repair_columns(gram, x, y, rate, smallest)
+        if way != RESCALED:
+            plan_rate = rate if keep and sound else np.float32(0)
+            fresh = passes if height <= 1 else _MOST_POWERS
+            powers_left = powers_left - 1 if way == RAISED else fresh
+        weight = 1.0 if t == 0 or t == passes - 1 else 0.5
+        _update(x, y.size, rate, weight)
+        _update(y, x.size, rate, weight)
+
+
+@inner
+def _build(gram: Gram, x: Side, y: Side, enough: float) -> tuple[float, float, float]:
+    """Compute the Gram matrix. Return its mean square, its mean cube and its largest magnitude.
+
+    These are left unfinished once a magnitude is above `enough`.
+    """
+    square, cube, largest = 0.0, 0.0, 0.0
     for row in range(0, x.size, LANES):
-        at = _multiply_strip(gram, x, y, row)
-        squares = cubes = splat(0.0)
+        at = multiply_strip(gram, x, y, row)
+        if largest > enough:
+            continue
+        squares = cubes = top = splat(0.0)
         for k in range(at, at + LANES * gram.stride, 2 * LANES):  # padding adds zeros
             even, odd = load(gram.entries, k), load(gram.entries, k + LANES)
             even2, odd2 = even * even, odd * odd
             squares, cubes = squares + (even2 + odd2), cubes + multiply_add(even2, even, odd2 * odd)
             top = maximum(top, maximum(even2, odd2))
         square, cube = square + lane_sum(squares), cube + lane_sum(cubes)
-    return square / (x.size * y.size), cube / (x.size * y.size), math.sqrt(lane_max(top))
+        largest = max(largest, math.sqrt(lane_max(top)))
+    return square / (x.size * y.size), cube / (x.size * y.size), largest
 
 
 @inner
-def _start_potential(panels: Panels, own: int, other: int, side: _Side, uncentred: bool) -> None:
-    """Start at 0, or at −½‖x̃‖² − x̃·(μ − ν)."""
+def _start_potential(panels: Panels, own: int, other: int, side: Side, uncentred: bool) -> None:
+    """Start at 0, or at −½‖x̃‖² − x̃·(μ − ν), for which the points must not be rounded."""
     depth, points = panels.points.shape[1], panels.points
     inverse = min(1 / panels.scales[other], EPSILON_RANGE / panels.scales[own])
     curvature = splat(panels.scales[own] * inverse / 2)
@@ -174,92 +180,13 @@ def _start_potential(panels: Panels, own: int, other: int, side: _Side, uncentre
 
 
 @inner
-def _hide_padding(side: _Side) -> None:
+def _hide_padding(side: Side) -> None:
     for i in range(side.size, -(-side.size // LANES) * LANES):
-        side.potential[i] = _ABSENT
+        side.potential[i] = ABSENT
 
 
 @inner
-def _sweep(gram: _Gram, x: _Side, y: _Side, rate: np.float32) -> None:
-    """Sum 2^(rate · (fᵢ + gⱼ + Gᵢⱼ)) along rows and columns at once."""
-    for j in range(0, y.size, LANES):
-        store(y.sum, j, splat(0.0))
-        store(y.anchor, j, load(y.potential, j))
-    for row in range(0, x.size, LANES):
-        at = row * gram.stride if gram.stored else _multiply_strip(gram, x, y, row)
-        rows = min(LANES, x.size - row)
-        for i in range(0, rows, 4):
-            _sweep_four_rows(gram, at + i * gram.stride, x, row + i, y, rate)
-        store(x.anchor, row, load(x.potential, row))
-        for i in range(rows):
-            if not _SMALLEST_SUM < x.sum[row + i] < _LARGEST_SUM:
-                exact = _exact_row(gram.entries, at + i * gram.stride, y, rate)
-                x.anchor[row + i], x.sum[row + i] = exact
-
-
-@inner
-def _sweep_four_rows(gram: _Gram, at: int, x: _Side, i: int, y: _Side, rate: np.float32) -> None:
-    """The hot loop. Four independent rows hide the exponential's latency."""
-    entries, stride, f, rates = gram.entries, gram.stride, x.potential, splat(rate)
-    f0, f1 = splat(f[i]) * rates, splat(f[i + 1]) * rates
-    f2, f3 = splat(f[i + 2]) * rates, splat(f[i + 3]) * rates
-    sum0 = sum1 = sum2 = sum3 = splat(0.0)
-    for j in range(0, y.size, LANES):
-        g = load(y.potential, j)
-        plan0 = exp2(multiply_add(load(entries, at + j) + g, rates, f0))
-        plan1 = exp2(multiply_add(load(entries, at + j + stride) + g, rates, f1))
-        plan2 = exp2(multiply_add(load(entries, at + j + 2 * stride) + g, rates, f2))
-        plan3 = exp2(multiply_add(load(entries, at + j + 3 * stride) + g, rates, f3))
-        sum0, sum1, sum2, sum3 = sum0 + plan0, sum1 + plan1, sum2 + plan2, sum3 + plan3
-        store(y.sum, j, load(y.sum, j) + ((plan0 + plan1) + (plan2 + plan3)))
-    x.sum[i], x.sum[i + 1] = lane_sum(sum0), lane_sum(sum1)
-    x.sum[i + 2], x.sum[i + 3] = lane_sum(sum2), lane_sum(sum3)
-
-
-@inner
-def _exact_row(entries: Floats, at: int, y: _Side, rate: np.float32) -> tuple[float, float]:
-    """Return the anchor and sum of one row, measured from its maximum."""
-    tops, total = splat(_ABSENT), splat(0.0)
-    for j in range(0, y.size, LANES):
-        tops = maximum(tops, load(entries, at + j) + load(y.potential, j))
-    top = lane_max(tops)
-    for j in range(0, y.size, LANES):
-        below = load(entries, at + j) + load(y.potential, j) - splat(top)
-        total = total + exp2(below * splat(rate))
-    return -top, lane_sum(total)
-
-
-@inner
-def _repair_columns(gram: _Gram, x: _Side, y: _Side, rate: np.float32) -> None:
-    """Sum again, from a running maximum, each panel of columns in which a sum is out of range."""
-    entries, rates = gram.entries, splat(rate)
-    for j in range(0, y.size, LANES):
-        sound = True
-        for column in range(j, min(j + LANES, y.size)):
-            sound &= _SMALLEST_SUM < y.sum[column] < _LARGEST_SUM
-        if sound:
-            continue
-        top, total = splat(_ABSENT), splat(0.0)
-        for row in range(0, x.size, LANES):
-            at, rows = row * gram.stride * gram.stored + j, min(LANES, x.size - row)
-            if not gram.stored:
-                left, right = x.first + row // LANES, y.first + j // LANES
-                multiply_panels(gram.points, left, right, entries, at, gram.stride)
-            previous = top
-            for i in range(rows):
-                top = maximum(
-                    top, load(entries, at + i * gram.stride) + splat(x.potential[row + i])
-                )
-            total = total * exp2((previous - top) * rates)
-            for i in range(rows):
-                below = load(entries, at + i * gram.stride) + splat(x.potential[row + i]) - top
-                total = total + exp2(below * rates)
-        store(y.anchor, j, splat(0.0) - top)
-        store(y.sum, j, total)
-
-
-@inner
-def _update(side: _Side, others: int, rate: np.float32, weight: float) -> None:
+def _update(side: Side, others: int, rate: np.float32, weight: float) -> None:
     """Move the potential by `weight` towards its soft minimum."""
     share, temperature = splat(1 / others), splat(1 / rate)
     for i in range(0, side.size, LANES):
@@ -270,7 +197,7 @@ def _update(side: _Side, others: int, rate: np.float32, weight: float) -> None:
 
 
 @inner
-def _mean_potential(side: _Side) -> float:
+def _mean_potential(side: Side) -> float:
     total = 0.0
     for i in range(side.size):
         total += side.potential[i]

@@ -4,7 +4,8 @@ Numba's own vectoriser gives up on exponentials, on reductions and on keeping a 
 These few operations emit LLVM's portable vector instructions, which become AVX-512, AVX2 or NEON.
 Arrays are flat and C-contiguous, and nothing here checks bounds.
 
-Numba's cache watches only the `*_numba.py` files: after editing this one, touch those.
+Numba's cache watches only the text of the file that holds an `entry`. An edit to what that calls,
+here or elsewhere, takes effect once that file is edited too.
 """
 
 import math
@@ -24,7 +25,9 @@ from relevance_gpu.ops.compiling import give_numba_a_folder
 
 give_numba_a_folder()
 entry = njit(cache=True, nogil=True, error_model="numpy")
-inner = njit(error_model="numpy", forceinline=True)
+inner = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# For a large function with one caller. An `inner` one is compiled alone and again in each caller.
+pasted = njit(error_model="numpy", inline="always")
 
 # Numba supplies an intrinsic's first argument itself, which its own type hints overlook.
 intrinsic: Any = extending.intrinsic
@@ -41,8 +44,9 @@ TILE_ROWS, TILE_COLUMNS = 6, LANES * (4 if _AVX512 else 2)
 # `exp2` holds between these. Below, it returns 2^EXP2_MIN, since denormals are slow on many
 # processors; above, at least 2^EXP2_MAX.
 EXP2_MIN, EXP2_MAX = -125.0, 96.0
-# Minimax for 2ʳ on [0, 1], exact at both ends, lowest power first. Relative error: 1e-7.
-_EXP2 = (1.0, 0.6931517, 0.24015927, 0.055818677, 0.008991003, 0.0018793344)
+# Minimax for 2ʳ on [−½, ½], exact at 0, lowest power first. Relative errors: 1e-7 and 1e-4.
+_EXP2 = (1.0, 0.693147, 0.24022247, 0.05550711, 0.009671291, 0.0013269521)
+_ROUGH_EXP2 = (1.0, 0.6932829, 0.24221095, 0.05500893)
 # log₂((1 + s) / (1 − s)) / s as a series in s², for |s| < 0.172.
 _LOG2 = tuple(2 / math.log(2) / power for power in (1, 3, 5, 7))
 
@@ -183,32 +187,38 @@ def lane_max(_: Any, vector: Any) -> Any:
     return types.float32(_VECTOR), emit
 
 
-def _exp2_portable(builder: Any, x: Any) -> Any:
+def _exp2_portable(builder: Any, x: Any, series: tuple[float, ...]) -> Any:
     x = _pick(builder, "<", x, _floats(EXP2_MAX))
-    whole = _call(builder, f"llvm.floor.{_SUFFIX}", _FLOATS, x)
-    power = builder.bitcast(_polynomial(builder, _EXP2, builder.fsub(x, whole)), _INTEGERS)
-    exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _integers(23))
+    rounded = builder.fadd(x, _floats(_ROUNDER))
+    part = builder.fsub(x, builder.fsub(rounded, _floats(_ROUNDER)))
+    power = builder.bitcast(_polynomial(builder, series, part), _INTEGERS)
+    exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(23))
     return builder.bitcast(builder.add(power, exponent), _FLOATS)
 
 
-def _exp2_avx512(builder: Any, x: Any) -> Any:
-    """One instruction takes x − ⌊x⌋ and another multiplies by 2^⌊x⌋, which halves the time."""
-    round_down = ir.IntType(32)(9)
+def _exp2_avx512(builder: Any, x: Any, series: tuple[float, ...]) -> Any:
+    """One instruction multiplies by 2ⁿ, and overflows as it should."""
+    whole = _call(builder, f"llvm.roundeven.{_SUFFIX}", _FLOATS, x)
+    power = _polynomial(builder, series, builder.fsub(x, whole))
     unmasked = (x, ir.IntType(16)(-1), ir.IntType(32)(4))
-    part = _call(builder, "llvm.x86.avx512.mask.reduce.ps.512", _FLOATS, x, round_down, *unmasked)
-    power = _polynomial(builder, _EXP2, part)
-    return _call(builder, "llvm.x86.avx512.mask.scalef.ps.512", _FLOATS, power, x, *unmasked)
+    return _call(builder, "llvm.x86.avx512.mask.scalef.ps.512", _FLOATS, power, whole, *unmasked)
 
 
-@intrinsic
-def exp2(_: Any, vector: Any) -> Any:
-    """Return 2ˣ: a polynomial in x − ⌊x⌋, with ⌊x⌋ added to its exponent bits."""
+def _exponential(series: tuple[float, ...]) -> Any:
+    """An intrinsic for 2ˣ: a polynomial in x − n, times 2ⁿ, for the nearest integer n."""
 
-    def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
-        x = _pick(builder, ">", values[0], _floats(EXP2_MIN))
-        return _exp2_avx512(builder, x) if _AVX512 else _exp2_portable(builder, x)
+    @intrinsic
+    def power(_: Any, vector: Any) -> Any:
+        def emit(_c: Any, builder: Any, _s: Any, values: Any) -> Any:
+            x = _pick(builder, ">", values[0], _floats(EXP2_MIN))
+            return (_exp2_avx512 if _AVX512 else _exp2_portable)(builder, x, series)
 
-    return _VECTOR(_VECTOR), emit
+        return _VECTOR(_VECTOR), emit
+
+    return power
+
+
+exp2, rough_exp2 = _exponential(_EXP2), _exponential(_ROUGH_EXP2)
 
 
 @intrinsic
@@ -224,34 +234,6 @@ def log2(_: Any, vector: Any) -> Any:
         return _multiply_add(builder, s, series, builder.sitofp(n, _FLOATS))
 
     return _VECTOR(_VECTOR), emit
-
-
-@intrinsic
-def multiply_panels(_: Any, panels: Any, x: Any, y: Any, out: Any, at: Any, stride: Any) -> Any:
-    """Write panels[x].T @ panels[y], for panels [P, D, LANES], to out[at + row · stride + column].
-
-    The whole LANES × LANES product stays in registers until it is complete.
-    """
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        source = context.make_array(panels)(context, builder, values[0])
-        depth = builder.extract_value(source.shape, 1)
-        rows = [cgutils.alloca_once_value(builder, _floats(0.0)) for _ in range(LANES)]
-        with cgutils.for_range(builder, depth) as loop:
-            lines = (builder.add(builder.mul(panel, depth), loop.index) for panel in values[1:3])
-            left, right = (
-                builder.gep(source.data, [builder.mul(line, depth.type(LANES))]) for line in lines
-            )
-            columns = _load(builder, right)
-            for lane, row in enumerate(rows):
-                factor = _splat(builder, builder.load(builder.gep(left, [depth.type(lane)])))
-                builder.store(_multiply_add(builder, factor, columns, builder.load(row)), row)
-        address = _address(context, builder, out, *values[3:5])
-        for row in rows:
-            _store(builder, address, builder.load(row))
-            address = builder.gep(address, [values[5]])
-
-    return types.void(panels, types.intp, types.intp, out, types.intp, types.intp), emit
 
 
 def _add_pairs(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -285,6 +267,47 @@ def _prefetch(builder: Any, array: Any, index: Any) -> None:
     """Fetch a word into the second-level cache. Beyond the array, this does no harm."""
     address = builder.gep(builder.bitcast(array.data, _WORD.as_pointer()), [index])
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _WORD(0), _WORD(2), _WORD(1))
+
+
+def _panel_product(step: Any, finish: Any) -> Any:
+    """An intrinsic that writes panels[x].T @ panels[y] to out[at + row · stride + column].
+
+    `panels` is [P, K, LANES]. The whole LANES × LANES product stays in registers until it is
+    complete. `step` adds one of the K terms to a row of it, and `finish` makes float32 of the sum.
+    """
+
+    @intrinsic
+    def multiply(_: Any, panels: Any, x: Any, y: Any, out: Any, at: Any, stride: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+            source = context.make_array(panels)(context, builder, values[0])
+            depth = builder.extract_value(source.shape, 1)
+            rows = [cgutils.alloca_once_value(builder, _integers(0)) for _ in range(LANES)]
+            with cgutils.for_range(builder, depth) as loop:
+                lines = (builder.add(builder.mul(p, depth), loop.index) for p in values[1:3])
+                left, right = (builder.mul(line, depth.type(LANES)) for line in lines)
+                columns = _load_words(builder, source, right, _INTEGERS)
+                for lane, row in enumerate(rows):
+                    word = _load_words(builder, source, builder.add(left, depth.type(lane)), _WORD)
+                    total = step(builder, builder.load(row), _splat(builder, word), columns)
+                    builder.store(total, row)
+            address = _address(context, builder, out, *values[3:5])
+            for row in rows:
+                _store(builder, address, finish(builder, builder.load(row), _FLOATS))
+                address = builder.gep(address, [values[5]])
+
+        return types.void(panels, types.intp, types.intp, out, types.intp, types.intp), emit
+
+    return multiply
+
+
+def _add_floats(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Add ab to each lane, where every lane holds the bits of a float32."""
+    floats = (builder.bitcast(vector, _FLOATS) for vector in (a, b, total))
+    return builder.bitcast(_multiply_add(builder, *floats), _INTEGERS)
+
+
+multiply_panels = _panel_product(_add_floats, ir.IRBuilder.bitcast)
+multiply_pair_panels = _panel_product(_add_pairs, ir.IRBuilder.sitofp)
 
 
 @intrinsic

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from unittest.mock import patch
@@ -22,6 +23,8 @@ from hypothesis import strategies as st
 from relevance_gpu.ops.kernels import sinkhorn_numba, sinkhorn_torch
 from relevance_gpu.ops.kernels.annealing import Annealing
 from relevance_gpu.ops.kernels.clusters import Clusters
+from relevance_gpu.ops.kernels.panels_numba import Panels
+from relevance_gpu.stages.distance import cluster_distances
 
 # dimension, spread, diameter, scratch limit. A wide spread forces sums out of float32's range.
 CASES = {
@@ -29,6 +32,8 @@ CASES = {
     "low": (3, 1.0, 10.0, None),
     "low, wide": (3, 1e4, None, None),
     "low, diameter far too small": (2, 30.0, 0.01, None),
+    "low, falling by quarters": (3, 1.0, 10.0, None),
+    "wide, falling by quarters": (10, 300.0, 3000.0, None),
     "narrower than the blur": (3, 1e-3, None, None),
     "high": (21, 0.3, None, None),
     "high, wide": (21, 30.0, 1.0, None),
@@ -52,7 +57,8 @@ def solve(backend, case, sizes, device="cpu"):
         if limit and backend != "torch":
             name = "GRAM_ENTRIES" if backend == "numba" else "SCRATCH_ENTRIES"
             stack.enter_context(patch.object(kernel, name, limit // 2))
-        return kernel.transport(clusters, *PAIRS, Annealing(0.05, 0.4, diameter)).tolist()
+        scaling = 0.5 if "quarters" in case else 0.4
+        return kernel.transport(clusters, *PAIRS, Annealing(0.05, scaling, diameter)).tolist()
 
 
 def check(found, case, sizes):
@@ -115,7 +121,7 @@ def test_triton_repeats_exactly_under_load(dimension):
     sizes=st.lists(st.integers(1, 70), min_size=3, max_size=3),
     dimension=st.integers(1, 40),
     spread=st.sampled_from([0.1, 1.0, 50.0, 1e6]),
-    scaling=st.floats(0.05, 0.9),
+    scaling=st.just(0.5) | st.floats(0.05, 0.9),
     reach=st.none() | st.floats(1, 100),
     seed=st.integers(0, 99),
 )
@@ -124,6 +130,54 @@ def test_numba_on_any_problem(sizes, dimension, spread, scaling, reach, seed):
     problem = draw(sizes, dimension, spread, seed), *PAIRS, annealing
     found, expected = sinkhorn_numba.transport(*problem), sinkhorn_torch.transport(*problem)
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-5 * spread**2)
+
+
+@pytest.mark.parametrize("diameter", [6, 13, 26, 100])
+def test_powers_of_the_plan_stand_in_for_exponentials(monkeypatch, diameter):
+    """Clusters of one distribution, where S is small and so the rounding shows most."""
+    clusters = list(torch.randn(8, 100, 2, generator=torch.Generator().manual_seed(0)))
+    run = partial(cluster_distances, clusters[:4], clusters[4:], diameter=diameter)
+    raised, expected = run(), run(backend="torch")
+    torch.testing.assert_close(raised**2, expected**2, rtol=2e-5, atol=0)
+    monkeypatch.setattr(sinkhorn_numba, "PLAN_ENTRIES", 0)
+    assert not torch.equal(run(), raised)
+
+
+def test_the_caller_keeps_its_denormals():
+    solve("numba", "low", SMALL)
+    assert torch.tensor(1e-30) * 1e-10 > 0
+
+
+def check_wide(dimension=128, seed=0):
+    """Copies, near copies, strangers and an outlier, to 1e-6 of the typical squared radius."""
+    points = torch.randn(3, 37, dimension, generator=torch.Generator().manual_seed(seed))
+    a, b, noise = points / dimension**0.5
+    clusters = [a, a + 0.01 * noise, b[:20], torch.cat([b, 30 * noise[:1]]), a[:1]]
+    run = partial(cluster_distances, clusters, clusters)
+    found = run()
+    torch.testing.assert_close(found**2, run(backend="torch") ** 2, rtol=2e-5, atol=1e-6)
+    assert not found.diagonal().any()
+
+
+@given(st.sampled_from([128, 384, 512, 2048]), st.integers(0, 99))
+def test_wide_points_lose_little_in_16_bits(dimension, seed):
+    assert Panels.of(draw(SMALL, dimension, 1.0), True).points.shape[1] == dimension // 2
+    check_wide(dimension, seed)
+
+
+def test_wide_points_are_not_rounded_under_a_diameter():
+    a, noise = torch.randn(2, 2, 384, generator=torch.Generator().manual_seed(0)) / 20
+    others = [a + 0.1 * noise.roll(shift, 1) for shift in range(20)]
+    run = partial(cluster_distances, [a], others, diameter=3.0)
+    torch.testing.assert_close(run() ** 2, run(backend="torch") ** 2, rtol=1e-4, atol=0)
+
+
+def test_packing_in_groups_changes_no_bit(monkeypatch):
+    together = draw(LARGE + SMALL, 5, 1.0)
+    monkeypatch.setattr("relevance_gpu.ops.kernels.clusters._CACHED", 64)
+    apart = draw(LARGE + SMALL, 5, 1.0)
+    for part in ("shapes", "centres", "scales"):
+        assert torch.equal(getattr(together, part), getattr(apart, part))
 
 
 def test_numba_gives_the_same_bits_on_any_number_of_threads(monkeypatch):
@@ -142,6 +196,8 @@ def main(backend):
         from relevance_gpu.ops.kernels import pair_triton, sinkhorn_triton
 
         pair_triton.ROWS = pair_triton.TILE = sinkhorn_triton.ROWS = tl.constexpr(16)
+    else:
+        check_wide()
     print(json.dumps({case: solve(backend, case, SMALL) for case in CASES}))
 
 
