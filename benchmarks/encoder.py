@@ -1,50 +1,93 @@
-"""The encoders and the finder alone on a CPU, at each precision.
+"""The default networks alone on a CPU: in our integers, in PyTorch and in other libraries.
 
     OMP_NUM_THREADS=1 python benchmarks/encoder.py FOLDER
 
-The first pictures of FOLDER are decoded beforehand. `32` and `bf16` are eager PyTorch, and the
-faster of the two is the peer. The cosine is to the embeddings at `32`.
+Pictures of FOLDER are decoded beforehand, and a peer that calibrates does so on others than those
+measured. The cosine is to PyTorch's float32. The start is all that comes before the first result,
+with the weights in memory; ONNX Runtime and OpenVINO also need the export.
 """
 
 import argparse
+import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from encoder_peers import NAMES, Peers, Runner
 from PIL import Image
-from timing import race
+from timing import race, seconds
+from torch import Tensor, nn
 
-from relevance_gpu.encoders import Encoder, load_encoder
-from relevance_gpu.finders.usual_view import Surveyor
+from relevance_gpu.encoders import load_encoder
+from relevance_gpu.encoders.int8 import group_size
+from relevance_gpu.finders import words
+from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.pipeline.hardware import Hardware
 
+PRECISIONS = ("int8", "32", "bf16")
+PICTURES = 4  # to measure the cosine on, and as many to calibrate
 
-def measure(network: Encoder, files: list[Path], precisions: list[str], rounds: int) -> str:
-    files = files[: network.batch_sizes[0]]
-    pictures = [Image.open(file).convert("RGB").resize((network.size,) * 2) for file in files]
-    pixels, cpu = torch.from_numpy(np.stack(pictures)), torch.device("cpu")
-    passes = {p: partial(Hardware.of(cpu, p).infer, network, pixels) for p in [*precisions, "int8"]}
-    rows = {precision: run().float() for precision, run in passes.items()}  # and warms them up
-    cosines = torch.cosine_similarity(rows["int8"], rows[precisions[0]])
-    times = race(passes, rounds)
-    gain = min(times[precision] for precision in precisions) / times["int8"]
-    cells = " | ".join(f"{1000 * time / len(files):.0f} ms" for time in times.values())
-    return f"| {network.name}, {network.size} px | {cells} | {gain:.1f}× | {cosines.mean():.4f} |"
+
+class LastPatches(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.network = patches.load_network()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(pixels).last.flatten(1)
+
+
+NETWORKS = {
+    "dinov2-small": (lambda: load_encoder("dinov2-small"), 168),
+    "patches": (LastPatches, 336),
+    "clip": (lambda: load_encoder("clip"), 224),
+    "owl-vit": (lambda: owl.WordBoxes([words.VISITORS, words.OTHER_THINGS]), 768),
+}
+
+
+def measure(name: str, files: list[Path], ways: list[str], folder: Path, rounds: int) -> None:
+    load, side = NETWORKS[name]
+    pictures = [Image.open(file).convert("RGB").resize((side, side)) for file in files]
+    halves = torch.from_numpy(np.stack(pictures)).chunk(2)
+    batches, samples = (list(half.split(group_size(side))) for half in halves)
+    network, runners = load(), dict[str, Runner]()
+    peers = Peers(network, samples, folder / name)
+
+    def start(way: str) -> None:
+        if way in PRECISIONS:
+            runners[way] = partial(Hardware.of(torch.device("cpu"), way).infer, network)
+        else:
+            runners[way] = getattr(peers, way)()
+        runners[way](batches[0])
+
+    if any(way.startswith(("onnx", "openvino")) for way in ways):
+        print(f"| {name}, {side} px | export | | | {seconds(peers.export):.1f} s |", flush=True)
+    starts = {way: seconds(partial(start, way)) for way in ways}
+    times = race({way: partial(run, batches[0]) for way, run in runners.items()}, rounds)
+    with torch.inference_mode():
+        exact = torch.cat([network(batch) for batch in batches])
+    for way, run in runners.items():
+        cosine = torch.cosine_similarity(torch.cat([run(b).float() for b in batches]), exact).mean()
+        each = 1000 * times[way] / len(batches[0])
+        cells = f"{way} | {each:.0f} ms | {cosine:.4f} | {starts[way]:.1f} s"
+        print(f"| {name}, {side} px | {cells} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--encoders", nargs="+", default=["dinov2-small", "clip"])
-    parser.add_argument("--precisions", nargs="+", default=["32", "bf16"], help="the peers")
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=[*NETWORKS])
+    ways = [*PRECISIONS, *NAMES]
+    parser.add_argument("--ways", nargs="+", choices=ways, default=ways)
+    parser.add_argument("--keep", type=Path, help="a folder for the peers' models, to reuse them")
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
-    files = sorted(args.folder.iterdir())
-    print(f"| Network | {' | '.join(args.precisions)} | int8 | Gain | Cosine |")
-    print("|---" * (len(args.precisions) + 4) + "|")
-    for network in [*map(load_encoder, args.encoders), Surveyor(336)]:
-        print(measure(network, files, args.precisions, args.rounds), flush=True)
+    files = sorted(args.folder.iterdir())[: 2 * PICTURES]
+    print("| Network | Way | A picture | Cosine | Start |\n" + "|---" * 5 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in args.networks:
+            measure(name, files, args.ways, args.keep or Path(scratch), args.rounds)
 
 
 if __name__ == "__main__":
