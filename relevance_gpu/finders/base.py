@@ -1,7 +1,7 @@
 """What every finder is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self, TypeVar
 
@@ -73,15 +73,15 @@ class Frames(ABC):
     """Some pictures, in the order that they were taken: a batch's files, or one live frame."""
 
     items: list[Item]
-    followed: Collection[str]
-    """The ids of those that will most likely be followed from a key frame, and not searched."""
+    followed: Mapping[str, Item | None]
+    """By id, those that will likely not be searched, each with any key frame that it repeats."""
 
     @abstractmethod
     def only(self, items: list[Item]) -> Self:
         """Some of these pictures."""
 
     @abstractmethod
-    def following(self, ids: Collection[str]) -> Self:
+    def following(self, followed: Mapping[str, Item | None]) -> Self:
         """These pictures, of which those are `followed`."""
 
     def size(self, item: Item) -> Size:

@@ -22,7 +22,7 @@ from relevance_gpu.ops.overlaps import iou
 log = logging.getLogger(__name__)
 
 _HOW = f"from fixed cameras, searched by {patches.REPOSITORY}"
-_ENOUGH = 32  # pictures for a usual view; where key frames are fewer, others make up the number
+_ENOUGH = 32  # pictures for a usual view; if need be, followed ones make up the number
 _STAYING = 0.3  # the chance from which a thing in a clip's usual view is a visitor that stays
 _STAYS = 0.25  # the share of a clip through which a thing must keep still to fade into that view
 _CHANGED = 0.1  # the IoU with a change from which a recognised thing is what changed
@@ -62,12 +62,13 @@ class FixedCamera(Finder):
         self._has_detector = True
 
     def warm_up(self, frames: Frames) -> None:
-        followed = [item for item in frames.items if item.id in frames.followed]
-        lacking = _ENOUGH - (len(frames.items) - len(followed))
-        spared = {item.id for item in followed} - {i.id for i in spread(followed, max(lacking, 0))}
+        ids, followed = [item.id for item in frames.items], frames.followed
+        stand_ins = {id_: key.id for id_, key in followed.items() if key}
+        others = [id_ for id_ in followed if id_ not in stand_ins]
+        spared = followed.keys() - spread(others, max(_ENOUGH - len(ids) + len(others), 0))
         surveyed = self._surveyed(frames.only([i for i in frames.items if i.id not in spared]))
-        surveys, ids = {item.id: survey for item, survey in surveyed}, [i.id for i in frames.items]
-        numbers = self.memory.add_surveys([surveys.get(id_) for id_ in ids])
+        surveys = {item.id: survey for item, survey in surveyed}
+        numbers = self.memory.add_surveys([surveys.get(stand_ins.get(id_, id_)) for id_ in ids])
         self._numbers = dict(zip(ids, numbers, strict=True))
         self._look_for_stayers(frames, surveyed)
 

@@ -14,7 +14,7 @@ from relevance_gpu.finders.shots.base import SIDE, Group, Shot
 from relevance_gpu.finders.shots.cutting import shots_in
 from relevance_gpu.finders.shots.moving import MovingShot
 
-_ROUNDS = 2  # of new key frames, after which whatever is left is searched
+_ROUNDS = 4  # of new key frames, after which whatever is left is searched
 
 
 class _Following(NamedTuple):
@@ -45,7 +45,12 @@ class KeyFrames(Finder):
         sizeable = {item.id: item for item in frames.items if max(frames.size(item)) >= TINY}
         self._shots = list(shots_in(frames.only([*sizeable.values()])))
         self._first = self._plan({})
-        self.finder.warm_up(frames.following({i.id for each in self._first for i in each.others}))
+        followed = {
+            items[place].id: items[key] if shot.repeats(key, place) else None
+            for items, shot, (key, others) in self._first
+            for place in others
+        }
+        self.finder.warm_up(frames.following(followed))
 
     def find(self, frames: Frames) -> list[Found]:
         found: dict[str, Found] = {}

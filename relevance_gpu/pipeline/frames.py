@@ -1,7 +1,7 @@
 """The two kinds of `Frames`: a batch's files, which go through the cache, and one live frame."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -25,7 +25,7 @@ class EmbeddableFrames(Frames):
     items: list[Item]
     embedder: Embedder
     zones: Zones
-    followed: Collection[str] = field(default=(), kw_only=True)
+    followed: Mapping[str, Item | None] = field(default_factory=dict, kw_only=True)
 
     @abstractmethod
     def encode(
@@ -36,8 +36,8 @@ class EmbeddableFrames(Frames):
     def only(self, items: list[Item]) -> Self:
         return replace(self, items=items)
 
-    def following(self, ids: Collection[str]) -> Self:
-        return replace(self, followed=ids)
+    def following(self, followed: Mapping[str, Item | None]) -> Self:
+        return replace(self, followed=followed)
 
     def zone(self, item: Item) -> Zone:
         return Zone(self.zones.shapes_for(item), self.size(item))

@@ -144,9 +144,9 @@ def test_a_second_run_takes_everything_from_the_cache(pipeline, run, card, monke
     assert pipeline.triage(card[0] / "card").objects.equals(run.objects)
 
 
-def test_an_interrupted_search_carries_on_where_it_stopped(
-    pipeline, run, card, tmp_path, monkeypatch
-):
+def test_an_interrupted_search_carries_on_where_it_stopped(model, card, tmp_path, monkeypatch):
+    pipeline = RelevancePipeline.load(model, gpus=0, shortcuts=False)
+    run = pipeline.triage(card[0] / "card")
     monkeypatch.setenv("RELEVANCE_GPU_CACHE", str(tmp_path))
     forward, surveyed = pipeline.embedder.forward, []
 

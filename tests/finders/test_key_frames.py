@@ -14,7 +14,7 @@ from relevance_gpu.data.stills import Still
 from relevance_gpu.finders import usual_view
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.shots.base import SIDE
-from relevance_gpu.finders.shots.steady import SteadyShot
+from relevance_gpu.finders.shots.still import StillShot
 from relevance_gpu.finders.zones import Zone
 from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline import readers
@@ -104,7 +104,7 @@ def test_a_video_keeps_its_boxes_and_embeds_few_of_them(search, scene, film, tmp
     clip = film(tmp_path / "a.mp4", [camera.frame(*things) for things in script], rate=5)
     objects, spent = search(clip, fps=5)
     assert_boxed(objects, script)
-    assert spent["Blobs"] <= 6 and spent["TimmEncoder"] < 25
+    assert spent["Blobs"] <= 6 and spent["TimmEncoder"] < len(script) / 2
 
 
 def test_a_moving_camera_follows_things_and_searches_when_one_is_new(search, scene):
@@ -127,7 +127,7 @@ def test_a_speck_is_a_change_and_noise_or_exposure_is_none(seed, grey, sign):
     sketches = [ground * light + rng.normal(0, 1, ground.shape) for light in (1, 1.05, 1)]
     top, left = rng.integers(5, SIDE - 8, 2)
     sketches[2][top : top + 3, left : left + 3] += sign * 2 * grey**0.5
-    shot = SteadyShot(np.clip(sketches, 0, 255).round().astype(np.uint8), 5, False)
+    shot = StillShot(np.clip(sketches, 0, 255).astype(np.uint8), np.ones((SIDE, SIDE), bool), 5)
     assert shot.repeats(0, 1) and not shot.repeats(0, 2)
 
 

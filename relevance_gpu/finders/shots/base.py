@@ -1,4 +1,4 @@
-"""What both kinds of shot offer, and the small pictures that they work on."""
+"""What all kinds of shot offer, and the small pictures that they work on."""
 
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,8 @@ SIDE = 96
 """Of a sketch. The smallest thing that the usual view finds covers about 4 × 4 of its pixels."""
 
 _DARK = 4  # grey levels that are added before the root, or black would be all noise
+_POINTS = 12  # on each side of a box, at which it is compared
+_SMALLEST = 6  # a smaller thing is looked for together with what is round it
 
 
 class Sketches(Encoder):
@@ -60,21 +62,34 @@ class Shot(Protocol):
         """Those of the key's `boxes` [N, 4] that are in `other`; None if it must be searched."""
 
 
-def cells(box: np.ndarray) -> tuple[slice, slice]:
+class Match(NamedTuple):
+    """Where a box's pixels fit best in another picture."""
+
+    step: np.ndarray
+    """Across and down."""
+    apart: np.ndarray
+    """How far each of the box's points is from its own there."""
+    unlikeness: float
+    """About 1 for unrelated pixels, whatever their contrast."""
+
+
+def cells(box: np.ndarray, margin: int = 0) -> tuple[slice, slice]:
     """The rows and columns of a sketch that a box touches: at least one of each."""
-    left, top = np.floor(box[:2]).clip(0, SIDE - 1).astype(int)
-    right, bottom = np.ceil(box[2:]).astype(int)
+    left, top = np.floor(box[:2] - margin).clip(0, SIDE - 1).astype(int)
+    right, bottom = np.ceil(box[2:] + margin).astype(int)
     return slice(top, max(bottom, top + 1)), slice(left, max(right, left + 1))
 
 
-def samples(sketch: np.ndarray, box: np.ndarray, count: int = 12) -> np.ndarray:
-    """The pixels [count, count, 3] at an even grid of points in a box."""
-    steps = (np.arange(count) + 0.5) / count
-    x, y = ((box[i] + steps * (box[i + 2] - box[i])).clip(0, SIDE - 1).astype(int) for i in (0, 1))
-    return sketch[y[:, None], x]
-
-
-def unlikeness(first: np.ndarray, second: np.ndarray) -> float:
-    """How far apart two sets of `samples` are, where unrelated ones are at about 1."""
-    contrast = sum(abs(each - each.mean((0, 1))).mean() for each in (first, second)) / np.sqrt(2)
-    return float(abs(first - second).mean() / (contrast + 1e-3))
+def sought(before: np.ndarray, box: np.ndarray, after: np.ndarray, reach: int) -> Match:
+    """Try a box of one `evened` sketch at every step up to `reach` in another."""
+    grid, steps = (np.arange(_POINTS) + 0.5) / _POINTS, np.arange(-reach, reach + 1)[:, None]
+    middle, sides = (box[:2] + box[2:]) / 2, np.maximum(box[2:] - box[:2], _SMALLEST)
+    x, y = (middle[:, None] + sides[:, None] * (grid - 0.5)).clip(0, SIDE - 1).astype(int)
+    wanted = before[y[:, None], x]
+    tried = after[(y + steps).clip(0, SIDE - 1)][:, :, (x + steps).clip(0, SIDE - 1)]
+    costs = abs(tried - wanted[:, None]).reshape(*tried.shape[:3], -1).sum(3).sum(1)
+    costs += 1e-3 * (abs(steps) + abs(steps.T))  # where all fit alike, it has stayed
+    down, across = np.unravel_index(costs.argmin(), costs.shape)
+    apart = abs(wanted - (found := tried[down, :, across]))
+    contrast = sum(abs(each - each.mean((0, 1))).mean() for each in (wanted, found)) / np.sqrt(2)
+    return Match(np.array([across, down]) - reach, apart.max(2), apart.mean() / (contrast + 1e-3))

@@ -10,40 +10,62 @@ from torch.nn.functional import normalize
 from relevance_gpu.data.records import Item
 from relevance_gpu.data.sequences import clock_of, place_of
 from relevance_gpu.finders.base import Frames
-from relevance_gpu.finders.shots.base import SIDE, Shot, Sketches
+from relevance_gpu.finders.shots.base import SIDE, Shot, Sketches, evened
+from relevance_gpu.finders.shots.burst import BurstShot
+from relevance_gpu.finders.shots.clip import ClipShot
 from relevance_gpu.finders.shots.moving import MovingShot, moves_little
-from relevance_gpu.finders.shots.steady import CHANGED, SteadyShot, keeps_still
+from relevance_gpu.finders.shots.still import CHANGED, difference, keeps_still
 
 GLIMPSE = 16
 """The side at which neighbours are first compared. Only those that are alike get a sketch."""
 
 _ALIKE = 0.3  # a correlation
-_BURST, _PASSAGE_SECONDS = 5, 3.0  # what a steady key frame stands for, in stills and in video
+_BURST, _SECONDS = 5, 4.0  # what a steady key frame stands for, in stills and in video
 _NEAR, _NEAR_SECONDS = 2, 0.5  # how far from a moving key frame a picture may be followed
 _BANNER = 4  # rows at the top and bottom of a sketch, in which trail cameras print the time
-_FLICKER, _TO_TELL = 4, 16  # a pixel's bar over its usual change, and the pictures to know that
+_BANNER = SIDE // 10  # rows at the top and the bottom, in which cameras print the time
+_TICKING, _TO_TELL = 0.1, 16  # the share of pictures in which a clock changes, and how many tell
 
 
 def shots_in(frames: Frames) -> Iterator[tuple[list[Item], Shot]]:
     """Each shot, with its pictures. A picture that is like neither neighbour is in none."""
-    for _, own in groupby(_like_runs(frames), lambda run: place_of(run[0])):
-        steady: list[tuple[list[Item], SteadyShot]] = []
-        for run, sketches in _sketched(frames, list(own)):
-            still = [keeps_still(*pair) for pair in pairwise(sketches)]
-            taken = np.r_[still, False] | np.r_[False, still]
-            for part in _linked(still):
-                is_video = frames.is_video(run[0])
-                span = max(_BURST, round(_PASSAGE_SECONDS / _step(run))) if is_video else _BURST
-                steady.append((run[part], SteadyShot(sketches[part], span, is_video)))
-            if near := min(_NEAR, int(_NEAR_SECONDS / _step(run))):
-                links = [
-                    not taken[n : n + 2].any() and moves_little(*pair)
-                    for n, pair in enumerate(pairwise(sketches))
-                ]
-                for part in _linked(links):
-                    yield run[part], MovingShot(sketches[part], 2 * near + 1)
-        _set_bars(frames, steady)
-        yield from steady
+    sketched = _sketched(frames, _like_runs(frames))
+    for _, runs in groupby(sketched, lambda pair: place_of(pair[0][0])):
+        steady, changes = [], []
+        for run, sketches in runs:
+            still = []
+            for first, second in pairwise(sketches):
+                apart = difference(evened(first), evened(second))
+                still.append(keeps_still(first, second, apart))
+                changes += [apart > CHANGED] * int(still[-1])
+            steady += [(run[part], sketches[part]) for part in _linked(still)]
+            yield from _moving(run, sketches, np.r_[still, False] | np.r_[False, still])
+        no_clock = ~_clock_rows(changes)[:, None]
+        for run, sketches in steady:
+            watched = no_clock & (frames.zone(run[0]).open_share(SIDE).numpy() > 0)
+            if frames.is_video(run[0]):
+                yield run, ClipShot(sketches, watched, max(_BURST, int(_SECONDS / _step(run))))
+            else:
+                yield run, BurstShot(sketches, watched, _BURST)
+
+
+def _moving(
+    run: list[Item], sketches: np.ndarray, steady: np.ndarray
+) -> Iterator[tuple[list[Item], Shot]]:
+    if near := min(_NEAR, int(_NEAR_SECONDS / _step(run))):
+        pairs = enumerate(pairwise(sketches))
+        for part in _linked([not steady[n : n + 2].any() and moves_little(*p) for n, p in pairs]):
+            yield run[part], MovingShot(sketches[part], 2 * near + 1)
+
+
+def _clock_rows(changes: list[np.ndarray]) -> np.ndarray:
+    """Whether a clock ticks in each row, given what changes from one picture to the next."""
+    if len(changes) < _TO_TELL:
+        return np.zeros(SIDE, bool)
+    top, bottom = np.split(np.array(changes), 2, 1)
+    for half in (top, bottom[:, ::-1]):  # what reaches further in is a thing that comes or goes
+        half[half[:, _BANNER].any(1)] = half[:, _BANNER:] = False
+    return np.hstack([top, bottom]).mean(0).max(1) > _TICKING
 
 
 def _like_runs(frames: Frames) -> list[list[Item]]:
@@ -84,14 +106,3 @@ def _step(run: list[Item]) -> float:
     """The usual seconds between two pictures. With no clock, their likeness must tell."""
     clocks = [clock for item in run if (clock := clock_of(item)) is not None]
     return max(float(np.median(abs(np.diff(clocks)))) if len(clocks) > 1 else 0, 1e-3)
-
-
-def _set_bars(frames: Frames, shots: list[tuple[list[Item], SteadyShot]]) -> None:
-    """Where one camera's view always stirs, as a clock or a branch does, a change must be large."""
-    bars = np.full((SIDE, SIDE), CHANGED)
-    if sum(len(items) for items, _ in shots) >= _TO_TELL:
-        usual = np.median(np.concatenate([shot.moved for _, shot in shots]), 0)
-        bars = np.maximum(bars, _FLICKER * usual)
-    bars[:_BANNER] = bars[-_BANNER:] = np.inf
-    for items, shot in shots:
-        shot.bars = np.where(frames.zone(items[0]).open_share(SIDE).numpy() > 0, bars, np.inf)

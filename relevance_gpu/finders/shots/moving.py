@@ -5,12 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from relevance_gpu.finders.shots.base import SIDE, Group, Move, cells, evened, samples, unlikeness
+from relevance_gpu.finders.shots.base import SIDE, Group, Move, cells, evened, sought
 
 _REACH = 12  # pixels of a sketch by which the view, or a thing, may have moved
-_POINTS = 12
-_SAME_VIEW, _LOST, _ALIKE = 0.6, 0.8, 0.45  # each an `unlikeness`
-_SMALLEST = 6  # a smaller thing is looked for together with what is round it
+_SAME_VIEW, _LOST, _ALIKE = 0.6, 0.8, 0.45  # each a `Match.unlikeness`
 _BLOCK, _PARALLAX = 6, 3
 _NEW = 2.0  # the mean difference of `evened` pixels from which a block shows something new
 
@@ -19,7 +17,7 @@ _WHOLE = np.array([_REACH, _REACH, SIDE - _REACH, SIDE - _REACH], float)
 
 def moves_little(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether the second sketch is the first, a little shifted."""
-    return _sought(evened(first), _WHOLE, evened(second))[1] <= _SAME_VIEW
+    return sought(evened(first), _WHOLE, evened(second), _REACH).unlikeness <= _SAME_VIEW
 
 
 class MovingShot:
@@ -46,34 +44,20 @@ class MovingShot:
     def follow(self, key: int, other: int, boxes: np.ndarray) -> dict[int, Move] | None:
         """The strongest box, which is the first, must be found again, and nothing new be seen."""
         before, after = self._evened(key), self._evened(other)
-        shift, unlike = _sought(before, _WHOLE, after)
-        if unlike > _LOST:
+        view = sought(before, _WHOLE, after, _REACH)
+        if view.unlikeness > _LOST:
             return None
-        new, moves = _unmatched(before, after, shift.round().astype(int)), {}
+        new, moves = _unmatched(before, after, view.step), {}
         for row, box in enumerate(boxes):
-            margin = np.maximum(_SMALLEST - (box[2:] - box[:2]), 0) / 2
-            step, unlike = _sought(before, box + np.r_[-margin, margin], after)
-            if unlike > _LOST and not row:
+            match = sought(before, box, after, _REACH)
+            if (lost := match.unlikeness > _LOST) and not row:
                 return None
-            moved = box + np.tile(step if unlike <= _LOST else shift, 2)
+            moved = box + np.tile(view.step if lost else match.step, 2)
             if (moved[:2] + moved[2:] > 0).all() and (moved[:2] + moved[2:] < 2 * SIDE).all():
-                moves[row] = Move(moved, unlike <= _ALIKE)
-            for each in (box + np.tile(shift, 2), moved):
-                new[cells(each + _BLOCK * np.array([-1, -1, 1, 1]))] = False
+                moves[row] = Move(moved, match.unlikeness <= _ALIKE)
+            for each in (box + np.tile(view.step, 2), moved):
+                new[cells(each, _BLOCK)] = False
         return None if new.any() or not moves else moves
-
-
-def _sought(before: np.ndarray, box: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, float]:
-    """How far across and down a box's pixels have gone, and how unlike they are there."""
-    steps, shifts = (np.arange(_POINTS) + 0.5) / _POINTS, np.arange(-_REACH, _REACH + 1)[:, None]
-    x, y = ((box[i] + steps * (box[i + 2] - box[i])).clip(0, SIDE - 1).astype(int) for i in (0, 1))
-    rows, columns = (y + shifts).clip(0, SIDE - 1), (x + shifts).clip(0, SIDE - 1)
-    wanted, tried = samples(before, box, _POINTS), after[rows][:, :, columns]  # [dy, y, dx, x, 3]
-    costs = abs(tried - wanted[:, None]).reshape(*tried.shape[:3], -1).sum(3).sum(1)
-    costs += 1e-3 * (abs(shifts) + abs(shifts.T))  # where all fit alike, it has stayed
-    down, across = np.unravel_index(costs.argmin(), costs.shape)
-    step = np.array([across, down], float) - _REACH
-    return step, unlikeness(wanted, tried[down, :, across])
 
 
 def _unmatched(before: np.ndarray, after: np.ndarray, shift: np.ndarray) -> np.ndarray:
