@@ -87,8 +87,7 @@ class ModelInfo:
             if each.row < len(known)
             and (each.key in earlier or each.key == key_of(known[each.row]))
         ]
-        told = set(map(tuple, answered.tolist())) if self.drawn else set()
-        drawn = [replace(box, id=_short(box.id)) for box in self.drawn if tuple(box.origin) in told]
+        drawn = [replace(box, id=_short(box.id)) for box in self.drawn_among(answered)]
         return asdict(replace(self, examples=[], drawn=drawn)) | {"examples": examples}
 
     @classmethod
@@ -100,6 +99,11 @@ class ModelInfo:
         drawn = [DrawnBox(**each) for each in stored.get("drawn", [])]
         way, earlier = stored.get("objects", "off"), stored.get("earlier_fits", [])
         return cls(stored.get("encoder"), way, examples, drawn, earlier)
+
+    def drawn_among(self, answered: Tensor) -> list[DrawnBox]:
+        """The drawn boxes that are still among the origins `answered`."""
+        told = set(map(tuple, answered.tolist())) if self.drawn else set()
+        return [box for box in self.drawn if tuple(box.origin) in told]
 
     def examples_among(self, known: Tensor) -> dict[int, Example]:
         """By row, the examples that still hold. Undoing a class or a correction takes some away."""

@@ -49,13 +49,18 @@ def redraw_example(
     detector.info.examples = [*detector.info.examples, corrected]
 
 
+def drawn_boxes(detector: RelevanceDetector) -> list[DrawnBox]:
+    """The boxes that were drawn, in any run, and have not been undone."""
+    return detector.info.drawn_among(detector.answered_origins)
+
+
 def with_drawn(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
     """`run`, and then a row for each box that was drawn in its pictures and that it lacks."""
-    for mark in detector.info.drawn:
+    for mark in drawn_boxes(detector):
         origin = torch.tensor([mark.origin])
         told = (detector.answered_origins.cpu() == origin).all(1).nonzero().ravel()
-        if not len(told) or not len(rows := _rows_in_picture(run, mark.id, mark.origin[0])):
-            continue  # it was undone, or is in another run
+        if not len(rows := _rows_in_picture(run, mark.id, mark.origin[0])):
+            continue  # it is in another run
         drawn = Rows(detector.answered[told[-1:]].cpu(), origin)
         if drawn.last_in(Rows(run.embeddings[rows].cpu(), run.origins[rows])) < 0:
             left, top, right, bottom = map(float, mark.origin[1:])

@@ -5,9 +5,11 @@ rebinding. An Origin, where the browser sends one, must be our own. And every ad
 a secret token. Files are asked for by row number, so no request ever names a path.
 """
 
+import json
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 from threading import Lock
@@ -70,14 +72,17 @@ def create_app(
     def page() -> str:
         return render("#review/review.js")
 
-    @app.get(f"/{token}/view")
-    def view() -> Json:
+    def asked_view() -> Json:
         tab, asked = request.args.get("tab", BUCKETS[0]), request.args
         if tab not in TABS:
             abort(404)
+        page, key = asked.get("page", 0, int), asked.get("key", None, int)
+        return tabs.view(tab, page, key, _query(len(session.stored.rows)))
+
+    @app.get(f"/{token}/view")
+    def view() -> Json:
         with lock:
-            page, key = asked.get("page", 0, int), asked.get("key", None, int)
-            return tabs.view(tab, page, key, _query(len(session.stored.rows)))
+            return asked_view()
 
     @app.get(f"/{token}/object/<int:row>")
     def enlarged(row: int) -> Json:
@@ -104,6 +109,32 @@ def create_app(
             message = ACTIONS[action](session)
             about = session.last_change if action == "draw" else undone
             return {"message": message} | ({"row": about.row} if about else {})
+
+    @app.post(f"/{token}/<any(answer, group):action>/view")
+    def post_and_view(action: str) -> Response:
+        """Two lines of JSON: the view after the change, and then whether that could be saved.
+
+        The page draws the first while the files are being written.
+        """
+        with ExitStack() as stack:
+            stack.enter_context(lock)
+            stack.enter_context(session.changing_from(request.headers.get(WINDOW)))
+            stack.enter_context(session.saving_afterwards())
+            message, shown = ACTIONS[action](session), json.dumps(asked_view())
+            save = stack.pop_all().close
+
+        def lines() -> Iterator[str]:
+            yield shown + "\n"
+            try:
+                save()
+                outcome = {"saved": True, "message": message}
+            except (InputError, OSError) as error:
+                outcome = {"saved": False, "message": str(error)}
+            yield json.dumps(outcome) + "\n"
+
+        response = Response(lines(), mimetype="application/x-ndjson")
+        response.call_on_close(save)  # if the page has gone meanwhile
+        return response
 
     return app
 

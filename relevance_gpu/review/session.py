@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.report import mark_stale
 from relevance_gpu.pages.view import Viewer
 from relevance_gpu.pipeline.amending import Amendment, Zones, with_amendments, zones_of
-from relevance_gpu.pipeline.drawing import draw_missed, redraw_example, with_drawn
+from relevance_gpu.pipeline.drawing import draw_missed, drawn_boxes, redraw_example, with_drawn
 from relevance_gpu.pipeline.examples import example_places
 from relevance_gpu.pipeline.naming import likely_names
 from relevance_gpu.pipeline.run import ScoredRun
@@ -58,6 +58,7 @@ class Session:
         self.seed, self.gpus = seed, gpus
         self._authors: dict[int, str | None] = {}  # by a change's place in the model's history
         self.zones: Zones = {}
+        self._saves_later = False
         self.files = Files(Runs.of(runs))
         self.folder = self.files.home
         self._notes = self._saved_notes = Notes.read(self.files.notes, self.saved)
@@ -106,6 +107,16 @@ class Session:
         yield
         if (after := self.run.detector.additions) > before:
             self._authors[after] = window
+
+    @contextmanager
+    def saving_afterwards(self) -> Iterator[None]:
+        """The changes inside can be viewed at once. They are saved, or taken back, at its end."""
+        with self._saving():
+            self._saves_later = True
+            try:
+                yield
+            finally:
+                self._saves_later = False
 
     def change_for(self, window: str | None) -> Change | None:
         """What Undo would take back, as that browser tab is told of it."""
@@ -253,6 +264,7 @@ class Session:
         stored = with_amendments(drawn or with_drawn(self.saved, detector), detector)
         self.run = ScoredRun(stored, self.model.pipeline.model, threshold=self._notes.threshold)
         self.run.originals, self._amendments = self.files.pictures, detector.amendments
+        self._drawn = drawn_boxes(detector)
         self.files.follow(self.run)
         before, self.zones = self.zones, zones_of(stored, detector)
         self._zones_file = update_zones(self.folder, before, self.zones)
@@ -261,11 +273,17 @@ class Session:
         self._shown.clear()
         self.likely = {}
 
-    def _follow_rows(self) -> None:
+    def _follow(self) -> None:
+        """Rank and describe the run again, if the model or the notes have changed."""
         detector = self.run.detector
-        drawn = with_drawn(self.saved, detector)
-        if len(drawn.rows) != len(self.stored.rows) or detector.amendments != self._amendments:
-            self._adopt(drawn)
+        if self._published == (detector.revision, self._notes):
+            return
+        amended, boxes = detector.amendments != self._amendments, drawn_boxes(detector)
+        if amended or boxes != self._drawn:
+            drawn, self._drawn = with_drawn(self.saved, detector), boxes
+            if amended or len(drawn.rows) != len(self.stored.rows):
+                self._adopt(drawn)
+        self._publish()
 
     def _mend_tables(self) -> None:
         """The last review may have been killed, or the model have learnt from another run."""
@@ -274,6 +292,12 @@ class Session:
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
+        with nullcontext() if self._saves_later else self._saving():
+            yield
+            self._follow()
+
+    @contextmanager
+    def _saving(self) -> Iterator[None]:
         """Save all that the block changes. If any of it cannot be saved, none of it is kept."""
         self.files.require_same_runs()
         self.model.require_untouched()
@@ -286,7 +310,6 @@ class Session:
         try:
             yield
             if changed():
-                self._follow_rows()
                 for run in (touched := self.files.touched()):
                     mark_stale(run.folder)
                 self._write(touched)
@@ -295,15 +318,12 @@ class Session:
                 if detector.revision != revision:
                     detector.set_extra_state(state)
                 self._notes, self.run.threshold = notes, notes.threshold
-                self._follow_rows()
+                self._follow()
                 # Some files may have been written.
                 for put_back in (self.model.save, lambda: self._write(self.files.runs)):
                     with suppress(OSError, InputError):
                         put_back()
             raise
-        finally:
-            if changed():
-                self._publish()
 
     def _write(self, runs: Sequence[RunFiles]) -> None:
         """The model holds the answers, so it is saved first. But the rest is made ready before."""
@@ -312,7 +332,10 @@ class Session:
         self._saved_notes = self._notes
 
     def _publish(self) -> None:
-        self.revision += 1
+        self.revision, self._published = (
+            self.revision + 1,
+            (self.run.detector.revision, self._notes),
+        )
         self.viewer = Viewer(self.folder, self.stored, self.run.detector, self.results)
         self.viewer.pictures = self.files.pictures
         self.last_change: Change | None = last_change(self.run, self.viewer)

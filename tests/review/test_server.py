@@ -1,4 +1,6 @@
+import errno
 import io
+import json
 from dataclasses import replace
 from threading import Lock
 
@@ -9,6 +11,7 @@ from PIL import Image
 
 from relevance_gpu.data.records import Item
 from relevance_gpu.review.server import create_app
+from relevance_gpu.store.tables import Tables
 
 YES = {"rows": [0], "relevant": True}
 
@@ -22,6 +25,36 @@ def test_the_pages_own_answer_is_taken(site, connect):
     reply = connect().post("/secret/answer", json=YES, headers={"Origin": "http://localhost"})
     assert reply.json == {"message": "Saved: tank/0.png, relevant."}
     assert site.saved_answers() == {0: 1}
+
+
+def test_an_answers_view_comes_first_and_saved_only_once_the_files_hold_it(site, connect):
+    client = connect()
+    with client.post("/secret/answer/view?tab=answered", json=YES) as reply:
+        lines = map(json.loads, reply.response)
+        view = next(lines)
+        assert view["answered"] == 1 and not site.answers()
+        assert next(lines) == {"saved": True, "message": "Saved: tank/0.png, relevant."}
+        assert site.saved_answers() == {0: 1} and site.answers() == {"tank/0.png": "yes"}
+    assert client.get("/secret/view?tab=answered").json == view
+
+
+def test_an_answer_is_saved_though_its_page_goes_away(site, connect):
+    client = connect()
+    client.post("/secret/answer/view", json=YES).close()
+    assert site.saved_answers() == {0: 1} and site.answers() == {"tank/0.png": "yes"}
+    assert client.post("/secret/answer/view", json={"rows": [300]}).status_code == 400
+    assert client.get("/secret/view").json["answered"] == 1
+
+
+def test_an_answer_that_was_shown_and_cannot_be_saved_is_taken_back(site, connect, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    client = connect()
+    monkeypatch.setattr(Tables, "write", fail)
+    view, outcome = map(json.loads, client.post("/secret/answer/view", json=YES).text.splitlines())
+    assert view["answered"] == 1 and not outcome["saved"] and "No space" in outcome["message"]
+    assert client.get("/secret/view").json["answered"] == 0 and not site.saved_answers()
 
 
 def test_nobody_elses_answer_is_taken(site, connect):

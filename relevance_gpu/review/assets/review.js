@@ -17,7 +17,7 @@ import { Queue, request } from "#review/server.js";
 const NEWS_MILLISECONDS = 3000;
 
 class Review extends Page {
-  queue = new Queue((isLatest) => this.refresh(isLatest));
+  queue = new Queue((isLatest, ask) => this.refresh(isLatest, ask));
   answers = new Answers(this);
   screen = new Screen(this);
   corrections = new Corrections(this);
@@ -143,13 +143,13 @@ class Review extends Page {
   }
 
   /** Ask for the view of `query` and draw it, unless the operator has done more meanwhile. */
-  async refresh(isLatest) {
+  async refresh(isLatest, ask = (query) => request(`view?${query}`)) {
     const stays = !this.sorting;
     const isRound = ["name", "ask", "audit"].includes(this.view?.tab); // the server holds those still
     const held = stays && !isRound ? groupsToHold(this.grid) : [];
     const rows = held.flatMap(({ tiles }) => tiles.filter(({ image }) => !image.of).map(({ image }) => image.row));
     const query = new URLSearchParams({ ...this.query, ...(rows.length && { held: rows }) });
-    const view = await request(`view?${query}`).catch((error) => {
+    const view = await ask(query).catch((error) => {
       if (this.view) drawThreshold(this.view);
       throw error;
     });
