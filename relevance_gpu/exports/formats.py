@@ -14,6 +14,7 @@ from relevance_gpu.exports.deployments import joined_survey
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
 from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
+from relevance_gpu.exports.independence import GAP
 from relevance_gpu.exports.megadetector import write_megadetector
 from relevance_gpu.exports.options import Options
 from relevance_gpu.exports.output import remark
@@ -99,7 +100,7 @@ def export(
     /,
     *,
     only: str = "relevant",
-    gap: float = 30,
+    gap: float = GAP,
     crops: bool = False,
     occasion: int = 7,
     keep: Names | None = None,

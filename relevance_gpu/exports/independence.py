@@ -7,6 +7,9 @@ from datetime import UTC, date, datetime, tzinfo
 
 from relevance_gpu.exports.finds import Find, Record
 
+GAP = 30
+"""The usual pause between two independent events, in minutes."""
+
 
 @dataclass
 class Visit:

@@ -31,13 +31,21 @@ class _Period(NamedTuple):
     dated: bool = True
 
 
+def trap_nights(findings: Findings) -> dict[str, int | None]:
+    """By camera. One with no dates has None."""
+    return {camera: _nights(working) for camera, working in _periods(findings).items()}
+
+
+def _nights(working: list[_Period]) -> int | None:
+    return max(1, sum((p.last - p.first).days for p in working)) if working else None
+
+
 def write_sites(findings: Findings, out: Path, options: Options) -> str:
     """A row for every camera and class, also where the class was never seen."""
     periods, seen = _periods(findings), _visits(findings, options)
 
     def row(camera: str, label: str) -> tuple[object, ...]:
-        found, working = seen[camera, label], periods[camera]
-        nights = max(1, sum((p.last - p.first).days for p in working)) if working else None
+        found, nights = seen[camera, label], _nights(periods[camera])
         rate = nights and round(100 * len(found) / nights, 2)
         most = max((visit.most_at_once for visit in found), default=0)
         return camera, label, len(found), nights, rate, most

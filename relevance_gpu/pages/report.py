@@ -8,14 +8,18 @@ import torch
 from relevance_gpu.buckets import ID_I, ID_R, OOD_I, OOD_R
 from relevance_gpu.data.thumbnails import inlined
 from relevance_gpu.detector import RelevanceDetector
+from relevance_gpu.exports.finds import Findings
+from relevance_gpu.exports.survey import SURVEY_FILE
 from relevance_gpu.ops.files import atomic_write
 from relevance_gpu.pages.document import render
 from relevance_gpu.pages.map import Map
 from relevance_gpu.pages.places import Places
 from relevance_gpu.pages.private import blur_people, drop_positions
+from relevance_gpu.pages.species import species
 from relevance_gpu.pages.stops import at_or_above
 from relevance_gpu.pages.view import Entries, Json, Viewer, groups
 from relevance_gpu.sharing.keep import Keep
+from relevance_gpu.store.decision import decision_of
 from relevance_gpu.store.results import Results
 from relevance_gpu.store.run import REPORT_FILE, StoredRun
 
@@ -62,6 +66,7 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
         "map": layout.describe(viewer) | {"relevance": standing.tolist()},
         "hasPlaces": places.has_any,
         "places": places.describe(viewer) if places.has_any else None,
+        "species": _species(viewer) if places.has_any else None,
         "unknown": _counts(viewer, results.leads & results.unknown),
         "known": _counts(viewer, results.leads & ~results.unknown),
     }
@@ -94,6 +99,11 @@ def _make_private(data: Json, keep: Keep, device: torch.device) -> None:
         places["positions"] = None
     if not keep.positions:
         drop_positions([*images, *(data["places"]["finds"] if data["places"] else [])])
+
+
+def _species(viewer: Viewer) -> Json:
+    findings = Findings(viewer.run, decision_of(viewer.run, viewer.results), viewer.pictures)
+    return species(findings, viewer.folder / SURVEY_FILE)
 
 
 def _top_of(viewer: Viewer, bucket: int) -> list[Json]:

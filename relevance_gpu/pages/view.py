@@ -59,7 +59,7 @@ class Viewer:
     def __init__(
         self, folder: Path, run: StoredRun, detector: RelevanceDetector, results: Results
     ) -> None:
-        self.title, self.pictures = folder.resolve().name, Pictures(folder)
+        self.folder, self.title, self.pictures = folder, folder.resolve().name, Pictures(folder)
         self.run, self.detector, self.results = run, detector, results
         self.examples = self._known_examples()
 

@@ -10,6 +10,7 @@ import { LikenessMap } from "#pages/map.js";
 import { openDialog, peek } from "#pages/messages.js";
 import { number, plural, sum } from "#pages/numbers.js";
 import { drawPlaces } from "#pages/places.js";
+import { drawSpecies } from "#pages/species.js";
 import { drawThreshold } from "#pages/threshold.js";
 
 /** The bucket to open on: the alerts, unless only known objects are relevant. */
@@ -123,7 +124,9 @@ export class Page {
     refill(byId("intro"), this.intro());
     fill(
       byId("panels"),
-      view.tab === "classes" ? drawClasses(this) : view.tab === "places" && drawPlaces(this, view.places),
+      view.tab === "classes"
+        ? drawClasses(this)
+        : view.tab === "places" && [drawSpecies(view.species), drawPlaces(this, view.places)],
     );
     this.grid.draw(view.groups);
     if (!stays) scrollTo(0, 0);
