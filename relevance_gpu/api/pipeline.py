@@ -14,7 +14,7 @@ from relevance_gpu.api.run import Run
 from relevance_gpu.data.records import EncoderSettings, Item, Objects
 from relevance_gpu.detector import PRESETS, RelevanceDetector
 from relevance_gpu.detector.info import ModelInfo
-from relevance_gpu.encoders import NAMER
+from relevance_gpu.encoders import DEFAULT, NAMER
 from relevance_gpu.encoders.own import OwnEncoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.candidates import Detectors
@@ -48,6 +48,7 @@ from relevance_gpu.pipeline.sources import Source, class_names, open_source
 from relevance_gpu.pipeline.steps import Searches
 from relevance_gpu.scorers.parts import own_parts
 from relevance_gpu.scorers.registry import scorer_for
+from relevance_gpu.scorers.relevance.tuned import LEEWAY
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.vocabulary.phrases import Words
@@ -199,7 +200,7 @@ class RelevancePipeline:
         known = parts.get("embeddings")
         # With words alone, each thing is cut out and judged by itself.
         views = known.views if known else 1 + (words is not None and way != "off")
-        detector = self._new_detector(views)
+        detector = self._new_detector(views, encoder)
         views = detector.settings.views
         for name, given in (("background", background), ("negatives", negatives)):
             if given is not None:
@@ -461,9 +462,10 @@ class RelevancePipeline:
                 "Embed everything with the same encoder."
             )
 
-    def _new_detector(self, views: int = 1) -> RelevanceDetector:
-        preset, overrides = self.settings.preset, {"views": views} | (self.settings.detector or {})
-        return RelevanceDetector.preset(preset, seed=self.seed, **overrides)
+    def _new_detector(self, views: int = 1, encoder: EncoderSettings = None) -> RelevanceDetector:
+        leeway = LEEWAY if encoder and encoder["name"] == DEFAULT else 0.0
+        overrides = {"views": views, "leeway": leeway} | (self.settings.detector or {})
+        return RelevanceDetector.preset(self.settings.preset, seed=self.seed, **overrides)
 
 
 def _way_after(way: str, examples: Source, searches: Searches) -> str:

@@ -44,6 +44,9 @@ class Settings:
     keep: float | None = None
     """The share of new images of known classes that count as known. None takes the
     published 0.95, but `contrast` says new where it is in doubt: 0.82 with names, else 0.8."""
+    leeway: float = 0.0
+    """Under `kin` with no `keep`, a cosine may fall this far short of the examples' own and count
+    as known, however alike those are. The pipeline sets it for the default encoder."""
     threshold: float = 0.5
     """An image is relevant at this relevance and above."""
     clusterer: Method = "kmeans"
@@ -147,6 +150,7 @@ class Settings:
             require_share(self.keep, "keep", ends=False)
         if self.views not in (1, 2):
             raise InputError(f"views must be 1 or 2, not {self.views!r}.")
+        require_share(self.leeway, "leeway", ends=True)
         require_share(self.threshold, "threshold", ends=True)
         if not isinstance(self.split, bool):
             raise InputError(f"split must be true or false, not {self.split!r}.")

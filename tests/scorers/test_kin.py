@@ -268,3 +268,29 @@ def test_a_model_with_names_is_saved_whole(tmp_path):
     assert loaded.looking_for() == ["carnivores", "land vehicles", "birds"]
     with pytest.raises(InputError, match="need the default scorer"):
         card.fit(scorer="scene")
+
+
+@pytest.mark.parametrize(
+    ("encoder", "count", "settings", "lenient"),
+    [
+        ("dinov2-small", 10, {}, True),
+        ("clip", 10, {}, False),
+        ("dinov2-small", 3, {}, False),
+        ("dinov2-small", 10, {"keep": 0.8}, False),
+    ],
+)
+def test_one_burst_of_examples_does_not_make_its_class_new(encoder, count, settings, lenient):
+    card = Card()
+
+    def frames(count, noise):
+        return card.examples[0] + noise * torch.randn(
+            count, LOOKS + MEANING, generator=card.generator
+        )
+
+    looks, meaning = frames(count, 0.002).split([LOOKS, MEANING], 1)
+    items, named = [Item(str(n), "fox") for n in range(count)], {"name": encoder}
+    burst = Objects(looks, items, encoder=named, meaning=meaning, vocabulary=VOCABULARY)
+    detector = RelevancePipeline(detector=settings).fit(burst).detector
+    new = detector.triage(frames(30, 0.01)).unknown.float().mean()
+    assert new == 0 if lenient else new > 0.3
+    assert detector.triage(card.batch).unknown[card.kin].all()

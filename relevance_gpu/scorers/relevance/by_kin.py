@@ -71,7 +71,7 @@ class KinScorer:
             pooled = scene.relevance.logit(_SURE) + tuned.BENEFIT + _TIE_BREAK * alone
             alone = alone.maximum(pooled)
             if self.settings.novelty == "contrast":
-                novelty, unknown = scene.novelty, unknown | scene.unknown
+                novelty, unknown = scene.novelty, unknown | self._surely_new(scene)
         elif not company.independent:
             pooled = self._pool(alone, company._alone(knowledge))
         capped = ((odds.sigmoid() * verdict.ceiling).logit(_SURE) for odds in (alone, pooled))
@@ -111,6 +111,10 @@ class KinScorer:
     @property
     def _looks(self) -> Tensor:
         return split_row(self.batch, self.settings.views, self.settings.meaning)[0]
+
+    def _surely_new(self, scene: Scores) -> Tensor:
+        leeway = tuned.SCENE_LEEWAY * self.settings.leeway * (self.settings.keep is None)
+        return scene.unknown & (scene.novelty > leeway) if leeway else scene.unknown
 
     def _alone(self, knowledge: Knowledge) -> Tensor:
         """Each object's log-odds from the model alone, with the answers."""

@@ -1,6 +1,6 @@
 """Known or new, for one object alone: by its looks, and by its names where there are any."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -30,7 +30,8 @@ class Recogniser:
         known: The traits of the `examples`.
         examples: A sample of the known objects.
         settings: `keep` is the share of held-out examples that count as known. A few examples
-            cannot show how much a class varies, so with those its default is nearer a half.
+            cannot show how much a class varies, so with those its default is nearer a half,
+            and there is no `leeway`.
     """
 
     def __init__(self, known: Traits, examples: Examples, settings: Settings) -> None:
@@ -43,6 +44,9 @@ class Recogniser:
             own = own + held_out_cosines(part, examples.points[:, -1], kinds, count)
         keep = settings.keep or min(settings.share_kept, 0.5 + max(count - 1, 0) / tuned.ENOUGH)
         self.standard = Standard.of(own, kinds, len(self.owners), keep, len(self.means))
+        if settings.leeway and settings.keep is None and keep == settings.share_kept:
+            bar = max(float(self.standard.bar), settings.leeway * len(self.means))
+            self.standard = replace(self.standard, bar=bar)
 
     def __call__(self, traits: Traits) -> tuple[Tensor, Tensor]:
         """Novelty [N], which is new above `standard.bar`, and the nearest class."""

@@ -29,6 +29,10 @@ LOOKS_BESIDE = 1.5
 # Known or new
 ENOUGH = 18
 """With n examples, the share of a class that counts as known is at most ½ + (n − 1) / this."""
+LEEWAY = 0.1
+"""The setting `leeway` for the default encoder. Another's cosines may lie far closer together."""
+SCENE_LEEWAY = 2
+"""The scene gets so many times that, since cosines from its centre spread wider."""
 NAME_CREDIT = 0.05
 """The likeness in one unit of log-odds that an object bears a class's name and not its kin's."""
 DOUBT = 0.001
