@@ -17,6 +17,13 @@ _Spans = dict[int, list[datetime]]
 """By run, the times of one camera's pictures."""
 
 
+def survey_at(findings: Findings, path: Path | None) -> Survey:
+    """The survey at `path`. For a season that has none there, it is that of its runs."""
+    if findings.season and path and not path.exists():
+        return joined_survey(findings, path)
+    return Survey.read(path)
+
+
 def joined_survey(findings: Findings, path: Path) -> Survey:
     """What the runs' own surveys say. `path` is where one for the whole season would be."""
     assert findings.season

@@ -10,7 +10,7 @@ from relevance_gpu.errors import InputError, require_among
 from relevance_gpu.exports.camtrap_dp import write_camtrap_dp
 from relevance_gpu.exports.coco import write_coco
 from relevance_gpu.exports.counts import COUNTS_SIGNATURE, write_counts
-from relevance_gpu.exports.deployments import joined_survey
+from relevance_gpu.exports.deployments import survey_at
 from relevance_gpu.exports.finds import SELECTIONS, Findings
 from relevance_gpu.exports.folders import write_folders
 from relevance_gpu.exports.geojson import GEOJSON_SIGNATURE, write_geojson
@@ -127,10 +127,8 @@ def export(
             raise InputError(f"{survey} does not exist. Check the path.")
     options = Options(gap, crops, occasion, Privacy(Keep.of(keep), device_for(gpus)))
     findings = replace(findings, only=only, group_by=group_by)
-    if survey is None and findings.season and usual and not usual.exists():
-        findings = replace(findings, survey=joined_survey(findings, usual))
-    else:
-        findings = replace(findings, survey=Survey.read(usual if survey is None else survey))
+    facts = survey_at(findings, usual) if survey is None else Survey.read(survey)
+    findings = replace(findings, survey=facts)
     said = FORMATS[format].write(findings, _target(out, format), options)
     return said + options.privacy.remark + _about_runs(findings) + _about_resets(findings)
 

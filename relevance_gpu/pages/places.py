@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from relevance_gpu.pages.view import Json, Mask, Viewer
 from relevance_gpu.store.run import StoredRun
+from relevance_gpu.store.sources import camera_of
 
-NO_CAMERA = "(top folder)"
 _BINS = 120
 _MOST_CAMERAS = 100
 _MOST_FINDS = 1000
@@ -23,14 +23,17 @@ class Places:
     def __init__(self, run: StoredRun) -> None:
         self.run = run
         # Where the source names no camera, the picture's folder stands for one. So does a video
-        # that is in no folder, since its frames' ids are "NAME#t=SECONDS".
+        # that is in no folder, since its frames' ids are "NAME#t=SECONDS". The rest are called
+        # after their source, as the exports call them.
         ids = run.rows["id"].combine_chunks()
         ids = pc.replace_substring_regex(ids, r"^\./", "")
         folders, videos = (
             pc.struct_field(pc.extract_regex(ids, rf"(?s)^(?P<name>.+){ending}"), 0)
             for ending in ("/", r"#t=[\d.]+$")
         )
-        named = pc.coalesce(run.rows["group"].combine_chunks(), folders, videos, NO_CAMERA)
+        named = pc.coalesce(run.rows["group"].combine_chunks(), folders, videos)
+        if named.null_count:
+            named = named.fill_null(camera_of(run.item(pc.index(named.is_null(), True).as_py())))
         self.cameras: list[str] = sorted(named.unique().to_pylist())
         self.camera: np.ndarray = pc.index_in(named, pa.array(self.cameras)).to_numpy()
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from relevance_gpu.errors import InputError
+from relevance_gpu.exports.deployments import survey_at
 from relevance_gpu.exports.finds import UNKNOWN, Findings
 from relevance_gpu.exports.independence import GAP, visits
 from relevance_gpu.exports.sites import trap_nights
-from relevance_gpu.exports.survey import Survey
 from relevance_gpu.pages.view import Json
 
 _MOST_CAMERAS = 100
@@ -18,7 +18,7 @@ _MOST_CLASSES = 30
 def species(findings: Findings, survey: Path) -> Json:
     """The independent events of each class, the commonest first, or the `fault` of the `survey`."""
     try:
-        findings = replace(findings, survey=Survey.read(survey))
+        findings = replace(findings, survey=survey_at(findings, survey))
         found, nights = visits(findings.found, GAP, findings.survey.timezone), trap_nights(findings)
     except InputError as error:  # a report is sent to others, so it names no folder
         return {"fault": str(error).replace(str(survey), survey.name)}

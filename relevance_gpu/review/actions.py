@@ -128,7 +128,7 @@ def _export(session: Session) -> str:
     """With no format, this is `review --export`."""
     session.catch_up()
     folder, format = session.folder, request.is_json and _field("format", str, NoneType)
-    findings = _findings(session, _filter() if request.is_json else Filter())
+    findings = findings_of(session, _filter() if request.is_json else Filter())
     if not format:
         return export_alerts(findings, _unused(folder, "alerts"))
     require_among([format], FORMATS, "format")
@@ -138,7 +138,7 @@ def _export(session: Session) -> str:
     return export(findings, format, out, folder / SURVEY_FILE, **chosen)
 
 
-def _findings(session: Session, by: Filter) -> Findings:
+def findings_of(session: Session, by: Filter) -> Findings:
     """A camera or a day leaves other pictures out. A class leaves only other finds out."""
     results, stored = session.results, session.stored
     taken, shown = (

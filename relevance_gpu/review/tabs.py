@@ -7,7 +7,10 @@ import numpy as np
 
 from relevance_gpu.buckets import BUCKETS
 from relevance_gpu.exports.formats import FORMATS
+from relevance_gpu.exports.survey import SURVEY_FILE
+from relevance_gpu.pages.species import species
 from relevance_gpu.pages.view import Entries, Json, Mask, groups
+from relevance_gpu.review.actions import findings_of
 from relevance_gpu.review.audit import ROUND
 from relevance_gpu.review.filters import Filter
 from relevance_gpu.review.session import Session
@@ -51,7 +54,10 @@ class Tabs:
             "audit": self._audit_round,
             "answered": lambda: self._answered(page, among),
             "classes": lambda: {"examples": dict(enumerate(viewer.examples))},
-            "places": lambda: {"places": session.places.describe(viewer, among)},
+            "places": lambda: {
+                "places": session.places.describe(viewer, among),
+                "species": species(findings_of(session, query.by), session.folder / SURVEY_FILE),
+            },
             "search": lambda: self.similar.view(query.wanted),
         }
         own = lists[tab]() if tab in lists else self._bucket(BUCKETS.index(tab), page, key, among)
