@@ -2,15 +2,18 @@
 
     OMP_NUM_THREADS=1 python benchmarks/stages.py MODEL SOURCE [--fps 5] [--calls]
 
-The cache is empty. Each stage's time leaves out that of the stages within it.
+The cache is empty. Each stage's time leaves out that of the stages within it. With no GPU,
+`--calls` runs on the tests' pretended device, so its counts hold and its times do not.
 """
 
 import argparse
+import runpy
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -26,6 +29,7 @@ from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.loading import Chunks
 from relevance_gpu.sharing.people import PeopleFinder
 
+PRETENDED = Path(__file__).parents[1] / "tests" / "pretended_device.py"
 WAITS = {"item", "tolist", "cpu", "numpy", "nonzero", "unique", "__bool__", "__int__", "__float__"}
 
 
@@ -71,7 +75,7 @@ class Stages:
 
 
 class Calls(TorchFunctionMode):
-    """Counts what is asked of tensors on the device. On a CPU that includes the host's own."""
+    """Counts what is asked of tensors on the device, outside the networks."""
 
     def __init__(self, device: torch.device, stages: Stages) -> None:
         super().__init__()
@@ -110,7 +114,8 @@ def measure(pipeline: RelevancePipeline, source: Any, calls: bool = False, **opt
         with empty_cache():
             with counter if calls else nullcontext():
                 run = pipeline.triage(source, **options)
-            run.save(out)
+            if not calls:
+                run.save(out)
         stages.tick()
     count, total = len(run.pictures), stages.seconds.total()
     print(f"{count} pictures, {len(run.objects)} objects, {1000 * total / count:.1f} ms a picture")
@@ -129,7 +134,10 @@ def main() -> None:
     parser.add_argument("--fps", type=float, default=1.0)
     parser.add_argument("--calls", action="store_true", help="count them, which is slower")
     args = parser.parse_args()
-    measure(RelevancePipeline.load(args.model), args.source, args.calls, fps=args.fps)
+    with ExitStack() as stack:
+        if args.calls and not torch.cuda.is_available():
+            stack.enter_context(runpy.run_path(str(PRETENDED))["PretendedDevice"]())
+        measure(RelevancePipeline.load(args.model), args.source, args.calls, fps=args.fps)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,13 @@ def seconds(work: Callable[[], object]) -> float:
     return clock() - started
 
 
+def processor_seconds(work: Callable[[], object]) -> float:
+    """Of all the threads and processes that it takes."""
+    started = _processor_time()
+    work()
+    return _processor_time() - started
+
+
 def race(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """Each contender's median seconds. They take turns, so that all meet the same conditions."""
     times = [[seconds(work) for work in contenders.values()] for _ in range(rounds)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -135,6 +136,13 @@ def shared_out(frames: Frames, finders: Sequence[Finder]) -> list[Found]:
         some = frames.only([frames.items[row] for row in rows])
         found |= zip(rows, finder.find(some), strict=True)
     return [found[row] for row in range(len(finders))]
+
+
+def on_host(rows: Sequence[Tensor | None]) -> list[Tensor | None]:
+    """What `Frames.run` gave, after one wait for the device and not one for each row."""
+    read = [row for row in rows if row is not None]
+    copies = iter(torch.stack(read).cpu() if read else ())
+    return [None if row is None else next(copies) for row in rows]
 
 
 def spread(things: Sequence[T], count: int) -> list[T]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Item
 from relevance_gpu.finders import words
-from relevance_gpu.finders.base import Frames
+from relevance_gpu.finders.base import Frames, on_host
 from relevance_gpu.finders.networks import owl, salience
 from relevance_gpu.ops.overlaps import areas
 
@@ -52,13 +52,13 @@ class Detectors:
         """
         rows = frames.run(self._coarse if coarse else self._words, windows) if windows else []
         return [
-            None if row is None else self._read(row.cpu(), window, frames)
-            for row, window in zip(rows, windows, strict=True)
+            None if row is None else self._read(row, window, frames)
+            for row, window in zip(on_host(rows), windows, strict=True)
         ]
 
     def glances(self, frames: Frames, windows: list[Item]) -> list[salience.Glance | None]:
         rows = frames.run(self._salience, windows) if windows else []
-        return [None if row is None else salience.Glance.of(row.cpu()) for row in rows]
+        return [None if row is None else salience.Glance.of(row) for row in on_host(rows)]
 
     def _read(self, row: Tensor, window: Item, frames: Frames) -> Candidates:
         shares, odds = self._words.split(row)

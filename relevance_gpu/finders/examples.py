@@ -14,7 +14,7 @@ from relevance_gpu.finders.auto import (
     TOO_SMALL,
     warn_of_whole_pictures,
 )
-from relevance_gpu.finders.base import Finder, Found, Frames, NoFinderError, spread
+from relevance_gpu.finders.base import Finder, Found, Frames, NoFinderError, on_host, spread
 from relevance_gpu.finders.boxes import as_boxes, placed
 from relevance_gpu.finders.candidates import Detectors
 from relevance_gpu.finders.networks import owl, patches
@@ -55,10 +55,10 @@ class ByName(Finder):
     def find(self, frames: Frames) -> list[Found]:
         names = list(dict.fromkeys(map(_name, frames.items)))
         network, named = owl.WordBoxes([[name] for name in names]), []
-        for item, row in zip(frames.items, frames.run(network), strict=True):
+        for item, row in zip(frames.items, on_host(frames.run(network)), strict=True):
             boxes = []
             if row is not None and item.label:
-                shares, odds = network.split(row.cpu())
+                shares, odds = network.split(row)
                 chances = odds[names.index(_name(item))].sigmoid()
                 best = likely(shares, chances, max(_NAMED, _RIVAL * float(chances.max())))
                 boxes = placed(as_boxes(best), (0, 0, *frames.size(item)))

@@ -124,7 +124,7 @@ class UsualView:
         peers = choices.clip(max=_PEERS) * (self.seen >= MIN_PICTURES)
         for wanted in np.unique(peers).tolist():
             rows = np.flatnonzero(peers == wanted)
-            at_once = _AT_ONCE[surveys[0].is_cuda]
+            at_once = _AT_ONCE[not surveys[0].is_cpu]
             for some in np.split(rows, range(at_once, len(rows), at_once)):
                 cells = torch.stack([surveys[row] for row in some]).view(len(some), -1, 65)
                 tokens, salience = _tokens(cells), _salience(cells, [zones[row] for row in some])

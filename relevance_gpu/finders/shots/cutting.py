@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 
 from relevance_gpu.data.records import Item
 from relevance_gpu.data.sequences import clock_of, place_of
-from relevance_gpu.finders.base import Frames
+from relevance_gpu.finders.base import Frames, on_host
 from relevance_gpu.finders.shots.base import SIDE, Shot, Sketches, evened
 from relevance_gpu.finders.shots.burst import BurstShot
 from relevance_gpu.finders.shots.clip import ClipShot
@@ -85,11 +85,11 @@ def _like_runs(frames: Frames) -> list[list[Item]]:
 
 
 def _sketched(frames: Frames, runs: list[list[Item]]) -> Iterator[tuple[list[Item], np.ndarray]]:
-    rows = iter(frames.run(Sketches(SIDE), [item for run in runs for item in run]))
+    rows = iter(on_host(frames.run(Sketches(SIDE), [item for run in runs for item in run])))
     for run in runs:
         own = [row for row in [next(rows) for _ in run] if row is not None]
         if len(own) == len(run):
-            yield run, torch.stack(own).view(-1, SIDE, SIDE, 3).cpu().numpy()
+            yield run, torch.stack(own).view(-1, SIDE, SIDE, 3).numpy()
 
 
 def _linked(links: list[bool]) -> Iterator[slice]:
