@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy.cluster.hierarchy import fcluster, linkage
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, one_hot, pad
 
 from relevance_gpu.data.records import split_row
 from relevance_gpu.detector import RelevanceDetector
@@ -27,8 +27,10 @@ NOTHING = "nothing"
 _SHARES = 0.5, 0.25, 0.25  # of an object's looks, its setting and its names in a distance
 _REACH = 0.6  # the distance over which likeness falls by e, where unrelated things are 1 apart
 _RIDGE = 0.1
-_RECOGNISED, _PLAUSIBLE = 0.4, 0.2  # the score from which an event, or a group, takes a class
-_ALIKE = 0.55  # the mean distance within which unrecognised events are one group
+_USUAL, _USUAL_WEIGHT = 300, 30.0  # events that count as of no class, and their weight in all
+_RECOGNISED, _PLAUSIBLE = 0.4, 0.25  # the score from which an event, or a group, takes a class
+_CERTAIN = 0.7  # the same, for an event that the model takes for something new
+_ALIKE = 0.45  # the mean distance within which unrecognised events are one group
 _EXAMPLES = 1500  # the latest of each class, in all
 
 
@@ -47,11 +49,13 @@ def propose(
     run: StoredRun,
     detector: RelevanceDetector,
     rows: np.ndarray,
+    unknown: np.ndarray,
     ruled_out: Mapping[int, Collection[str | None]],
 ) -> list[Proposal]:
     """Group the events of `rows`: the recognised first, and the larger groups before the smaller.
 
-    `ruled_out` gives, by event, the names that a person has turned down.
+    `unknown` says which of the rows the model takes for new things. `ruled_out` gives, by
+    event, the names that a person has turned down.
     """
     events, places = np.unique(run.event[rows], return_inverse=True)
     views = _views(run.embeddings[rows], detector)
@@ -66,13 +70,14 @@ def propose(
     for place, event in enumerate(events.tolist()):
         scores[place, :-1][np.isin(detector.classes, [*filter(None, ruled_out.get(event, ()))])] = 0
     best, sure = scores.argmax(1), scores.max(1)
+    recognised = sure >= np.where(np.bincount(places, ~unknown) > 0, _RECOGNISED, _CERTAIN)
 
     proposals, names = [], run.rows["name"].take(rows).to_numpy()
-    for number in np.unique(best[sure >= _RECOGNISED]):
-        members = np.flatnonzero((best == number) & (sure >= _RECOGNISED))
+    for number in np.unique(best[recognised]):
+        members = np.flatnonzero((best == number) & recognised)
         members = members[np.argsort(-sure[members], kind="stable")]
         proposals.append(Proposal(detector.classes[number], shown[members], True))
-    for members in _alike(points, np.flatnonzero(sure < _RECOGNISED)):
+    for members in _alike(points, np.flatnonzero(~recognised)):
         refused = {name for event in events[members] for name in ruled_out.get(event, ())}
         mean = scores[members].mean(0)
         offers = [detector.classes[mean.argmax()]] if mean.max() >= _PLAUSIBLE else []
@@ -113,7 +118,9 @@ def _distances(one: Tensor, other: Tensor) -> Tensor:
 def _scores(points: Tensor, scales: list[float], detector: RelevanceDetector) -> np.ndarray:
     """[N, classes + 1]: near 1 for an event's class, and near 0 far from every example.
 
-    The last column, for no class, is 0.
+    The last column, for no class, is 0. Whatever passes one camera is a little alike, and a single
+    class has no other to be told from. So the events themselves count, weakly, as being of none,
+    and less so the more classes there are.
     """
     labels, count = detector.known_labels.cpu(), len(detector.classes)
     if not count:
@@ -121,9 +128,14 @@ def _scores(points: Tensor, scales: list[float], detector: RelevanceDetector) ->
     each = max(_EXAMPLES // count, 1)
     taken = torch.cat([(labels == number).nonzero()[-each:, 0] for number in range(count)])
     known = _joined(_views(detector.known[taken], detector), scales)
-    kernel = (-_distances(known, known) / _REACH).exp() + _RIDGE * torch.eye(len(known))
-    weights = torch.linalg.solve(kernel, one_hot(labels[taken], count + 1).float())
-    return ((-_distances(points, known) / _REACH).exp() @ weights).numpy()
+    usual = points[:: -(-len(points) // _USUAL)]
+    anchors, targets = torch.cat([known, usual]), one_hot(labels[taken], count + 1).float()
+    ridge = torch.tensor(
+        [_RIDGE] * len(known) + [len(usual) * count**2 / _USUAL_WEIGHT] * len(usual)
+    )
+    kernel = (-_distances(anchors, anchors) / _REACH).exp() + ridge.diag()
+    weights = torch.linalg.solve(kernel, pad(targets, (0, 0, 0, len(usual))))
+    return ((-_distances(points, anchors) / _REACH).exp() @ weights).numpy()
 
 
 def _alike(points: Tensor, among: np.ndarray) -> list[np.ndarray]:

@@ -52,7 +52,8 @@ def rank(
     )
     # The tiles of a picture share its event, and only the best of them speaks for it.
     speaks = _firsts(numbered.sighting[rows])
-    leads = _firsts(2 * event + unknown, np.flatnonzero(speaks))
+    named_first = [np.flatnonzero(speaks & side) for side in (named >= 0, named < 0)]
+    leads = _firsts(2 * event + unknown, np.concatenate(named_first))
 
     top = run.options.get("top")
     if threshold is not None:

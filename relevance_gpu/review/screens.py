@@ -55,7 +55,8 @@ class Screens:
         rows = rows[np.argsort(event[rows], kind="stable")]
         rows = rows[np.arange(len(rows)) - np.searchsorted(event[rows], event[rows]) < _FRAMES]
         screen, room = [], SCREENFUL
-        for each in propose(self.run.stored, self.run.detector, rows, self._ruled_out):
+        unknown = self.run.results.unknown[self.run.results.entry_of[rows]]
+        for each in propose(self.run.stored, self.run.detector, rows, unknown, self._ruled_out):
             if room > 0:
                 screen.append(Proposal(each.name, each.rows[:room], each.recognised))
                 room -= len(each.rows)

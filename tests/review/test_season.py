@@ -17,6 +17,7 @@ from relevance_gpu.pipeline.refitting import inherit_answers
 from relevance_gpu.review.screens import Naming
 from relevance_gpu.review.session import Session
 from relevance_gpu.review.similar import Similar, Wanted
+from relevance_gpu.review.tabs import Tabs
 
 from .browsing import table
 
@@ -215,6 +216,15 @@ def test_events_are_split_joined_and_counted_in_the_tables_and_exports(site, beg
     ):
         with pytest.raises(InputError, match=words):
             wrong(session.stored)
+
+
+@pytest.mark.usefixtures("passages")
+@pytest.mark.parametrize("row", range(3))
+def test_an_event_is_listed_as_answered_whichever_frame_was_named(begin, row):
+    session = begin()
+    session.confirm([Naming("car", np.array([row]))])
+    (group,) = Tabs(session).view("answered")["groups"]
+    assert [image["row"] for image in group["images"]] == [row]
 
 
 @pytest.mark.usefixtures("passages")

@@ -25,6 +25,7 @@ export class Screen {
       ["Enter", "Confirm the names on this screen", { enter: confirm }, applies],
       ["X", "Pick this one out, or put it back", { x: () => grid.selected && this.toggle(grid.selected) }, applies],
       ["C Shift+C", "Give this one another name, or its whole group", { c: name }, applies],
+      ["B", "Brighten the thumbnails", { b: () => this.brighten() }, applies],
     ];
   }
 
@@ -44,6 +45,10 @@ export class Screen {
   toggle({ image }) {
     if (!this.pickedOut.delete(image.row)) this.pickedOut.add(image.row);
     this.draw();
+  }
+
+  brighten() {
+    document.body.classList.toggle("brightened");
   }
 
   /** Ask for the name of these tiles. A group's exceptions keep theirs. */
@@ -102,7 +107,12 @@ export class Screen {
       "div.line",
       {},
       h("span", {}, progress, h("span.quiet", {}, "Click an odd one to pick it out, or press its ✎ to name it.")),
-      confirm,
+      h(
+        "div.buttons",
+        {},
+        button("", "Brighten", "B", () => this.brighten()),
+        confirm,
+      ),
     );
   }
 
