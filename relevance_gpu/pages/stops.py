@@ -29,7 +29,7 @@ def stops_of(results: Results) -> list[float]:
 
 def at_or_above(values: np.ndarray, stops: list[float]) -> list[int]:
     """How many of these reach each stop."""
-    return (len(values) - np.searchsorted(np.sort(values), np.float32(stops))).tolist()
+    return (len(values) - np.searchsorted(np.sort(values), np.array(stops, np.float32))).tolist()
 
 
 def _ranks(count: int) -> np.ndarray:
