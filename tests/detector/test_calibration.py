@@ -54,3 +54,11 @@ def test_one_example_and_one_picture_are_enough_to_run(world, settings):
     detector = RelevanceDetector(**settings).fit(known)
     for batch in (known, world.draw(["b0"], 1)[0]):
         assert 0 <= detector.triage(batch).relevance.item() <= 1
+
+
+def test_a_lenient_novelty_does_not_make_unrelated_things_relevant(world):
+    known, (batch, names) = world.draw(["a0"], 20)[0], world.draw(world.names(), 10)
+    detector = RelevanceDetector(distance="euclidean", novelty="max_softmax").fit(known)
+    bucket = np.array(detector.triage(batch).bucket)  # with one class, it recognises everything
+    assert set(bucket[names == "a0"]) == {"ID_R"}
+    assert (bucket[~np.char.startswith(names, "a")] == "OOD_I").mean() > 0.9

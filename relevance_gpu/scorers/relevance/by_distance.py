@@ -15,7 +15,12 @@ from relevance_gpu.scorers.novelty import SCORERS, detect
 from relevance_gpu.scorers.parts import is_own
 from relevance_gpu.scorers.relevance.answers import Correction, Described, Reach
 from relevance_gpu.scorers.relevance.by_scene import SceneScorer
-from relevance_gpu.scorers.relevance.calibration import ENOUGH, Calibration, dismissed, stored_usual
+from relevance_gpu.scorers.relevance.calibration import (
+    ENOUGH,
+    Calibration,
+    reconciled,
+    stored_usual,
+)
 from relevance_gpu.scorers.settings import Settings
 from relevance_gpu.stages.cluster import cluster, members
 from relevance_gpu.stages.distance import (
@@ -65,16 +70,17 @@ class DistanceScorer:
     def scores(self, knowledge: Knowledge) -> Scores:
         relevance = self.relevance(knowledge, self.settings)
         nearest_class = knowledge.labels[nearest(self.points, self.known, 1)[1][:, 0]]
+        scores = Scores(relevance, self.novelty, self.unknown, nearest_class)
         if self.settings.calibrated:
-            relevance = dismissed(relevance, self.unknown, knowledge.relevant[nearest_class])
+            scores = reconciled(scores, knowledge, self.settings)
         if len(knowledge.answered):  # an answer counts where its nearest image of the batch lies
             rows = nearest(knowledge.answered, self.batch, 1)[1][:, 0]
-            images = replace(self.described(), prior=relevance.logit(1e-6))
+            images = replace(self.described(), prior=scores.relevance.logit(1e-6))
             correction = Correction(
                 images[rows], knowledge.answers, Reach.of(images.features[rows], knowledge.answers)
             )
-            relevance = correction(images).prior.sigmoid()
-        return Scores(relevance, self.novelty, self.unknown, nearest_class)
+            scores = replace(scores, relevance=correction(images).prior.sigmoid())
+        return scores
 
     def relevance(self, knowledge: Knowledge, settings: Settings) -> Tensor:
         """Relevance [N] under the distance that `settings` names, on these clusters."""

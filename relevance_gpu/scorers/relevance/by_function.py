@@ -13,7 +13,7 @@ from relevance_gpu.scorers.relevance.by_scene import SceneScorer
 from relevance_gpu.scorers.relevance.calibration import (
     ENOUGH,
     Calibration,
-    dismissed,
+    reconciled,
     stored_usual,
 )
 from relevance_gpu.scorers.settings import Settings
@@ -58,8 +58,9 @@ class FunctionScorer:
 
     def scores(self, knowledge: Knowledge) -> Scores:
         scene, (calibration, scores) = self._scene.scores(knowledge), self._reading(knowledge)
-        matters = knowledge.relevant[scene.nearest_class]
-        relevance = dismissed(calibration(scores).sigmoid(), scene.unknown, matters)
+        scene = replace(scene, relevance=calibration(scores).sigmoid())
+        scene = reconciled(scene, knowledge, self.settings)
+        relevance = scene.relevance
         if len(knowledge.answers):
             asked = calibration(_scored(knowledge.answered, knowledge, self.settings))
             scorer = self._scene.beside(knowledge.answered)

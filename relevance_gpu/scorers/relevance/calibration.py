@@ -1,13 +1,14 @@
 """Turning scores of any scale into relevance, so that the default threshold suits every scorer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from relevance_gpu.ops.tensors import sample
-from relevance_gpu.scorers.knowledge import Knowledge
+from relevance_gpu.scorers.knowledge import Knowledge, Scores
+from relevance_gpu.scorers.settings import Settings
 
 ENOUGH = 20
 """From this many rows of background and negatives, the batch has no say in the bar."""
@@ -48,6 +49,15 @@ def stored_usual(knowledge: Knowledge, seed: int) -> Tensor:
     return sample(torch.cat([knowledge.background, knowledge.negatives]), _MOST, seed)
 
 
-def dismissed(relevance: Tensor, unknown: Tensor, matters: Tensor) -> Tensor:
-    """`relevance`, held under ½ where the nearest class is recognised and never `matters`."""
-    return torch.where(unknown | matters, relevance, relevance.clamp_max(_DISMISSED))
+def reconciled(scores: Scores, knowledge: Knowledge, settings: Settings) -> Scores:
+    """`scores` in which relevance and recognition agree, so that the buckets mean what they say.
+
+    A recognised member of an irrelevant class stays under ½. Only `contrast` recognises a class:
+    the other novelties pass much that is like none, so there relevance must agree or a row is new.
+    """
+    relevance, unknown = scores.relevance, scores.unknown
+    matters = knowledge.relevant[scores.nearest_class]
+    if settings.novelty != "contrast":
+        unknown = unknown | (matters & (relevance < 0.5))
+    relevance = torch.where(unknown | matters, relevance, relevance.clamp_max(_DISMISSED))
+    return replace(scores, relevance=relevance, unknown=unknown)
