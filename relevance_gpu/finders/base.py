@@ -1,7 +1,7 @@
 """What every finder is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self, TypeVar
 
@@ -18,6 +18,7 @@ from relevance_gpu.finders.boxes import as_boxes, crowded_out
 from relevance_gpu.finders.zones import Zone
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _DOUBT, _LEAST = 2, 0.01  # a box half as strong as a sure one has a quarter of its odds
 
@@ -105,6 +106,10 @@ class Frames(ABC):
     @abstractmethod
     def run(self, network: Encoder, windows: list[Item] | None = None) -> list[Tensor | None]:
         """A network's row for each picture, or for each window; None where one cannot be read."""
+
+    def shared(self, work: Callable[[Sequence[T]], list[R]], things: Sequence[T]) -> list[R]:
+        """`work(things)`, of which each DDP process does a part. It may not call `run`."""
+        return work(things)
 
 
 class Finder(Protocol):

@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -107,9 +108,13 @@ class FixedCamera(Finder):
 
     def _changes(self, frames: Frames, surveyed: list[_Surveyed]) -> list[Change]:
         usual = self.memory.usual_view
-        numbers = [self._numbers.get(item.id, usual.passed) for item, _ in surveyed]
-        zones = [frames.zone(item) for item, _ in surveyed]
-        return usual.changes_in([survey for _, survey in surveyed], numbers, zones)
+
+        def compared(some: Sequence[_Surveyed]) -> list[Change]:
+            numbers = [self._numbers.get(item.id, usual.passed) for item, _ in some]
+            zones = [frames.zone(item) for item, _ in some]
+            return usual.changes_in([survey for _, survey in some], numbers, zones)
+
+        return frames.shared(compared, surveyed)
 
     def _look_for_stayers(self, frames: Frames, surveyed: list[_Surveyed]) -> None:
         """In the clips that are new. Those that are over are forgotten."""

@@ -1,6 +1,6 @@
 """A user's own finder, as a function from a picture to its boxes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,8 +20,11 @@ class ByFunction(Finder):
     function: Callable[[Image.Image], Any]
 
     def find(self, frames: Frames) -> list[Found]:
-        how = "searched by your finder"
-        return [Found(how, self._boxes(item, frames.image(item))) for item in frames.items]
+        def searched(items: Sequence[Item]) -> list[Found]:
+            how = "searched by your finder"
+            return [Found(how, self._boxes(item, frames.image(item))) for item in items]
+
+        return frames.shared(searched, frames.items)
 
     def _boxes(self, item: Item, image: Image.Image) -> list[Box] | None:
         if (given := self.function(image)) is None:

@@ -19,7 +19,7 @@ from relevance_gpu.data.sources import sample_rows
 from relevance_gpu.encoders import DEFAULT, SOUND, Encoder, canonical, load_encoder, require_same
 from relevance_gpu.errors import InputError
 from relevance_gpu.pipeline.collecting import Collector, assemble
-from relevance_gpu.pipeline.distributed import gather
+from relevance_gpu.pipeline.distributed import from_each, gather
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.loading import Chunks
 from relevance_gpu.pipeline.options import NO_NAMER, SourceOptions
@@ -89,7 +89,7 @@ class Embedder:
             self._loaded = asked
         if stored:
             require_same(stored, held.settings, "This run")
-        return held.to(self.hardware.device)
+        return held.to(self.hardware.network_device)
 
     def namer_for(self, wanted: EncoderSettings) -> Encoder:
         """The model that reads names and prompts. It may be the encoder itself."""
@@ -101,10 +101,11 @@ class Embedder:
         if (namer := next((e for e in held if size in (None, e.size)), None)) is None:
             self._namer = namer = load_encoder(name, size)
             precision = self.hardware.for_network(namer).precision
-            log.info("Names by %s on %s, precision %s.", name, self.hardware.device.type, precision)
+            where = self.hardware.network_device.type
+            log.info("Names by %s on %s, precision %s.", name, where, precision)
         if "weights" in stored:
             require_same(stored, namer.settings, "This run")
-        return namer.to(self.hardware.device)
+        return namer.to(self.hardware.network_device)
 
     @contextmanager
     def sampled(self, source: Source) -> Iterator[Source]:
@@ -120,6 +121,20 @@ class Embedder:
             seconds = time.monotonic() - spent.started - spent.padding_seconds
             fresh = spent.read * spent.fresh / spent.rows
             _estimate(total, seconds / fresh if fresh else None, spent.size / spent.read)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Meanwhile each process does its own work, and shares no network's rows."""
+        shared, before = self.hardware, self._spent
+        self.hardware, self._spent = replace(shared, processes=1), _Spent()
+        try:
+            yield
+        finally:
+            self.hardware, self._spent, own = shared, before, self._spent
+        for spent in from_each(own):
+            before.rows, before.fresh = before.rows + spent.rows, before.fresh + spent.fresh
+            before.size += spent.size
+        before.padding_seconds += own.padding_seconds
 
     def embed(
         self,
@@ -159,7 +174,9 @@ class Embedder:
         """A row for each prompt, which is also its id and its label."""
         encoder = self.encoder_for(wanted)
         items = [Item(prompt, label=prompt) for prompt in prompts]
-        return Objects(encoder.embed_text(prompts), items, encoder.settings)
+        return Objects(
+            encoder.embed_text(prompts).to(self.hardware.device), items, encoder.settings
+        )
 
     def encode(
         self,
@@ -179,10 +196,11 @@ class Embedder:
         batch_size = hardware.batch_size(encoder, asked)
         cache = Cache(encoder.settings | hardware.arithmetic(encoder, asked))
 
-        collector = Collector(partial(self.forward, encoder.to(device)), batch_size, cache)
+        placed = encoder.to(hardware.network_device)
+        collector = Collector(partial(self.forward, placed), batch_size, cache)
         workers = options.workers or 0 if held else options.workers  # theirs would not be held
-        chunks = _loader(Chunks(items, reader, cache, encoder, held), hardware, workers)
         share, hidden = -(-len(items) // hardware.processes), hardware.rank > 0 or None
+        chunks = _loader(Chunks(items, reader, cache, encoder, held, share), hardware, workers)
         try:
             with tqdm(total=share, desc=doing, disable=hidden, leave=False) as progress:
                 for chunk in chunks:
@@ -228,7 +246,7 @@ class Embedder:
         spent.started = time.monotonic()  # now that the encoder has loaded
         spent.rows = spent.fresh = 0
         precision = self.hardware.for_network(encoder).precision
-        where = f"{self.hardware.processes} × {self.hardware.device.type}"
+        where = f"{self.hardware.processes} × {self.hardware.network_device.type}"
         log.info("Encoder %s on %s, precision %s.", encoder.name, where, precision)
         embedded = search(encoder) if search else self.encode(source.items, encoder, source.options)
         spent.read = len({item.id for item in embedded.items} if search else embedded.items)
@@ -241,7 +259,7 @@ class Embedder:
 
 def _loader(chunks: Chunks, hardware: Hardware, workers: int | None) -> DataLoader:
     """This process's share of the chunks. Shares may be unequal, and nothing is repeated."""
-    share = range(hardware.rank, len(chunks), hardware.processes)
+    share = range(hardware.rank % hardware.processes, len(chunks), hardware.processes)
     if workers is None:
         workers = hardware.workers(len(share), chunks.most_bytes)
     return DataLoader(

@@ -4,13 +4,12 @@ import logging
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from relevance_gpu.data.records import EncoderSettings, Item, Objects, concatenated
-from relevance_gpu.data.sequences import by_number, place_of
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.base import Finder
@@ -34,14 +33,13 @@ from relevance_gpu.pipeline.options import SEARCHES
 from relevance_gpu.pipeline.readers import PictureReader
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.pipeline.steps import Searches, objects_in
+from relevance_gpu.pipeline.stretches import Searched, searched
 from relevance_gpu.vocabulary.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
 
 OWN = "own"
 """The way of a model that was fitted with the user's own finder."""
-
-_STRETCH = 1024  # pictures that are searched together, which bounds a usual view's memory
 
 
 @dataclass(frozen=True)
@@ -153,17 +151,22 @@ def _found(
     listed = estimate.enter_context(embedder.sampled(listed))
     words = None if finding.examples else finding.words  # most of an example's boxes are dropped
 
+    def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:
+        frames, told = FileFrames(stretch, embedder, zones, options), Searches()
+        read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE), "Reading")
+        if not read.items:
+            return read, told
+        frames, finder = frames.only(read.items), finder_for(read.items)  # with size and time
+        finder.warm_up(frames)
+        found = objects_in(frames, finder, encoder, words, told)
+        return replace(found, skipped=read.skipped + found.skipped), told
+
     def search(encoder: Encoder) -> Objects:
-        parts, skipped, glimpses = [], [], Sketches(GLIMPSE)
-        for stretch in _stretches(listed.items):
-            frames = FileFrames(stretch, embedder, zones, options)
-            read = frames.encode(glimpses, stretch, PictureReader(GLIMPSE), "Reading")
-            skipped += read.skipped
-            if read.items:  # each now has its size, time and place
-                frames, finder = frames.only(read.items), finder_for(read.items)
-                finder.warm_up(frames)
-                parts.append(objects_in(frames, finder, encoder, words, searches))
-        return _in_order(parts, skipped, listed.items)
+        apart = not hasattr(finding.own, "warm_up")  # a user's `Finder` may remember a stretch
+        parts = [*searched(listed.items, partial(in_stretch, encoder), embedder, apart)]
+        for _, told in parts:
+            searches.update(told)
+        return _in_order([found for found, _ in parts], listed.items)
 
     objects = embedder.embed(listed, wanted, search)
     for line in searches.lines():
@@ -186,18 +189,12 @@ def _pictures(items: list[Item]) -> list[Item]:
     return pictures
 
 
-def _stretches(pictures: list[Item]) -> list[list[Item]]:
-    ordered = sorted(pictures, key=lambda item: (place_of(item), by_number(item.id)))
-    parts = np.array_split(range(len(ordered)), -(-len(ordered) // _STRETCH))
-    return [[ordered[row] for row in part] for part in parts]
-
-
-def _in_order(parts: list[Objects], skipped: list[tuple[str, str]], listed: list[Item]) -> Objects:
+def _in_order(parts: list[Objects], listed: list[Item]) -> Objects:
     order = {id_: place for place, id_ in enumerate(dict.fromkeys(item.id for item in listed))}
-    skipped = sorted(skipped, key=lambda pair: order[pair[0]])
-    if not parts:
+    skipped = sorted((pair for part in parts for pair in part.skipped), key=lambda p: order[p[0]])
+    if not (parts := [part for part in parts if part.items]):
         return Objects(torch.empty(0), [], skipped=skipped)
     cropped = any(part.setting is not None for part in parts)
     objects = concatenated([part.with_setting(cropped) for part in parts])
     rows = sorted(range(len(objects.items)), key=lambda row: order[objects.items[row].id])
-    return replace(objects.take(rows), skipped=skipped + objects.skipped)
+    return replace(objects.take(rows), skipped=skipped)

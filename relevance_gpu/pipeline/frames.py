@@ -1,7 +1,7 @@
 """The two kinds of `Frames`: a batch's files, which go through the cache, and one live frame."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,8 +13,9 @@ from torch import Tensor
 from relevance_gpu.data.images import InMemory, open_picture
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.encoders import Encoder
-from relevance_gpu.finders.base import Frames
+from relevance_gpu.finders.base import Frames, R, T
 from relevance_gpu.finders.zones import Zone, Zones
+from relevance_gpu.pipeline.distributed import in_shares
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.options import SourceOptions
 from relevance_gpu.pipeline.readers import Held, PictureReader
@@ -65,6 +66,9 @@ class FileFrames(EmbeddableFrames):
     ) -> Objects:
         return self.embedder.encode(items, network, self.options, reader, doing, self.held)
 
+    def shared(self, work: Callable[[Sequence[T]], list[R]], things: Sequence[T]) -> list[R]:
+        return in_shares(work, things) if self.embedder.hardware.processes > 1 else work(things)
+
 
 @dataclass
 class LiveFrame(EmbeddableFrames):
@@ -85,5 +89,6 @@ class LiveFrame(EmbeddableFrames):
         picture, device = InMemory(self.pixels), self.embedder.hardware.device
         inputs = torch.from_numpy(np.stack([reader.pixels(picture, item) for item in items]))
         batches = inputs.to(device).split(network.batch_sizes[device.type == "cuda"])
-        rows = [self.embedder.forward(network.to(device), batch) for batch in batches]
+        network.to(self.embedder.hardware.network_device)
+        rows = [self.embedder.forward(network, batch) for batch in batches]
         return Objects(torch.cat(rows), items)

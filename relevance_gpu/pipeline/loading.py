@@ -69,7 +69,9 @@ class Chunks(Dataset[Chunk]):
         cache: Cache,
         encoder: Encoder,
         held: Held | None = None,
+        share: int = MOST_AT_ONCE,
     ) -> None:
+        """No chunk exceeds one process's `share`, so that several can work on one mosaic."""
         self.items, self.variant, self.cache = items, reader.variant, cache
         self.read: Callable[[list[Item]], Any] = reader
         if held and isinstance(reader, PictureReader):
@@ -78,7 +80,8 @@ class Chunks(Dataset[Chunk]):
         self.starts = [0]
         for place, (before, item) in enumerate(pairwise([*items, None]), 1):
             together = before and item and item.box and item.id == before.id
-            if not item or place - self.starts[-1] >= (MOST_AT_ONCE if together else _CHUNK):
+            most = min(MOST_AT_ONCE if together else _CHUNK, share)
+            if not item or place - self.starts[-1] >= most:
                 self.starts.append(place)
         longest = max((stop - start for start, stop in pairwise(self.starts)), default=0)
         self.most_bytes = max(longest, _CHUNK) * 3 * (encoder.size or _SOUND_SIDE) ** 2

@@ -37,6 +37,11 @@ class Searches:
             counts["object"] += len(found.boxes)
             counts["empty picture"] += not (found.boxes or found.unsure or found.tiles)
 
+    def update(self, other: "Searches") -> None:
+        self.followed += other.followed
+        for how, counts in other.ways.items():
+            self.ways[how].update(counts)
+
     def lines(self) -> list[str]:
         lines = []
         for how, counts in self.ways.items():

@@ -138,7 +138,9 @@ class Watch:
         hardware, detector = self.embedder.hardware, self.model.detector
         encoder = self.embedder.encoder_for(self._blank.encoder)
         precision = hardware.for_network(encoder).precision
-        log.info("Encoder %s on %s, precision %s.", encoder.name, hardware.device, precision)
+        log.info(
+            "Encoder %s on %s, precision %s.", encoder.name, hardware.network_device, precision
+        )
         if self.words:
             self.embedder.namer_for(self.words.encoder)
         log.info("Detector: %s.", detector.describe())
