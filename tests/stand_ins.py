@@ -73,5 +73,5 @@ class SeesMagenta(torch.nn.Module):
         edges = []
         for line in (seen.any(1).float(), seen.any(2).float()):
             edges += [line.argmax(1) / line.shape[1], 1 - line.flip(1).argmax(1) / line.shape[1]]
-        boxes = torch.stack([edges[0], edges[2], edges[1], edges[3]], 1)
-        return seen.flatten(1).any(1).float()[:, None], boxes[:, None]
+        score = seen.flatten(1).any(1).float()
+        return torch.stack([edges[0], edges[2], edges[1], edges[3], score], 1)[:, None]

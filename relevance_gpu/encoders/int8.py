@@ -15,8 +15,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from relevance_gpu.encoders.resnet import Convolution, convolve
 from relevance_gpu.encoders.transformer import Dense, attend, dense
 from relevance_gpu.ops.kernels.attention_numba import attention, can_attend
+from relevance_gpu.ops.kernels.convolution_numba import convolution
 from relevance_gpu.ops.kernels.linear_numba import (
     Rounded,
     can_round,
@@ -84,6 +86,11 @@ def _dense(inputs: Tensor, layer: Dense, residual: Tensor | None) -> Tensor:
     return linear(inputs, weights, layer.bias, norm, layer.activation, residual, step)
 
 
+def _convolve(inputs: Tensor, layer: Convolution, residual: Tensor | None) -> Tensor:
+    weights = _rounded_once(layer.weight.flatten(1))
+    return convolution(inputs, weights, layer.bias, layer.side, layer.stride, residual, layer.relu)
+
+
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not can_round(weight):
         return functional.linear(input, weight, bias)
@@ -100,6 +107,7 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, *args: Any, **keywords
 
 _REPLACED: dict[Any, Callable[..., Tensor]] = {
     dense: _dense,
+    convolve: _convolve,
     attend: attention,
     functional.linear: _linear,
     functional.scaled_dot_product_attention: _attention,

@@ -10,6 +10,7 @@ from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.records import Box, Item
 from relevance_gpu.exports.finds import Record
 from relevance_gpu.exports.output import remark
+from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.sharing.keep import Keep
 from relevance_gpu.sharing.people import TINY, PeopleFinder, as_shares, blurred
 
@@ -23,7 +24,9 @@ class Privacy:
     """What one export hides, and how much it has hidden."""
 
     def __init__(self, keep: Keep, device: torch.device) -> None:
-        self.keep, self._finder, self._count = keep, PeopleFinder(device), 0
+        self.keep, self._count = keep, 0
+        # Pictures come one at a time, and in integers each would get a single thread.
+        self._finder = PeopleFinder(Hardware.of(device, 32))
 
     @property
     def remark(self) -> str:

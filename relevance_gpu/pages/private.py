@@ -10,6 +10,7 @@ from PIL import Image
 from relevance_gpu.data.records import Box
 from relevance_gpu.data.thumbnails import data_url
 from relevance_gpu.pages.view import Json
+from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.sharing.keep import UnsafeCopyError
 from relevance_gpu.sharing.people import (
     EVERYTHING,
@@ -37,7 +38,7 @@ def blur_people(images: list[Json], device: torch.device) -> str:
 
     If people cannot be looked for, every picture is blurred whole.
     """
-    finder, note = PeopleFinder(device), "people are blurred"
+    finder, note = PeopleFinder(Hardware.of(device, None).rounding()), "people are blurred"
     for key, side in _SEARCHED_AT.items():
         shown = [(i, _decoded(i[key])) for i in images if i.get(key) and i["medium"] != "sound"]
         shown = [(i, picture) for i, picture in shown if "box" in i or max(picture.size) > TINY]

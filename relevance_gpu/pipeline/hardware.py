@@ -68,9 +68,12 @@ class Hardware:
         """This hardware, at the precision that `network` runs in."""
         if network.size is None:  # sound has no weights to round
             return replace(self, precision="32-true")
+        return self.rounding() if network.rounds_well else self
+
+    def rounding(self) -> Self:
+        """This hardware in 8-bit integers, if no precision was asked for and they are fastest."""
         quicker = self.by_default and _integers_are_fastest(self.network_device)
-        rounds = quicker and network.rounds_well
-        return replace(self, precision=INT8) if rounds else self
+        return replace(self, precision=INT8) if quicker else self
 
     def batch_size(self, network: Encoder, asked: int | None) -> int:
         """Inputs for each call. `asked` is meant for the encoder; the finder takes its share."""

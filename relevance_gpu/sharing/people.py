@@ -15,13 +15,12 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from torchvision.ops import box_convert
 
 from relevance_gpu.data.geometry import Size, clipped
 from relevance_gpu.data.records import Box, why
-from relevance_gpu.encoders.hub import local_folder
-from relevance_gpu.encoders.libraries import quiet
-from relevance_gpu.ops.tensors import full_precision
+from relevance_gpu.encoders.hub import load_checkpoint
+from relevance_gpu.pipeline.hardware import Hardware
+from relevance_gpu.sharing.detr import STRIDE, Detr
 from relevance_gpu.sharing.keep import UnsafeCopyError
 from relevance_gpu.store.cache import Cache
 
@@ -31,10 +30,7 @@ TINY = 64
 """A whole picture with no side longer than this is not searched."""
 
 _LEAST_SCORE = 0.3
-_PERSON = 1  # among COCO's classes
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_STRIDE = 32
-_PIXELS_AT_ONCE = 8 * 224 * 224
+_PIXELS_AT_ONCE = (2**21, 2**24)  # on a CPU, and on a GPU
 _MARGIN = 0.1  # of a box's shorter side
 _CELLS = 5  # of colour that are left across a blurred box
 
@@ -44,8 +40,8 @@ log = logging.getLogger(__name__)
 class PeopleFinder:
     """Gives boxes as shares of a picture's sides. It loads its network only if it has to."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, hardware: Hardware) -> None:
+        self._hardware = hardware
 
     def find(self, images: Sequence[Image.Image], side: int) -> list[list[Box]]:
         """The people in each image, which is searched with its longer side at `side` pixels."""
@@ -58,60 +54,39 @@ class PeopleFinder:
         for key, pixels in zip(keys, inputs, strict=True):
             if key not in found:
                 by_shape[pixels.shape][key] = pixels
+        at_once = _PIXELS_AT_ONCE[self._hardware.device.type == "cuda"]
         for (height, width, _), waiting in by_shape.items():
-            step, listed = max(1, _PIXELS_AT_ONCE // (height * width)), list(waiting)
+            step, listed = max(1, at_once // (height * width)), list(waiting)
             for part in (listed[start : start + step] for start in range(0, len(listed), step)):
                 boxes = self._search(torch.from_numpy(np.stack([waiting[key] for key in part])))
                 found |= zip(part, boxes, strict=True)
                 self._cache.put({key: json.dumps(found[key]).encode() for key in part})
         return [[tuple(box) for box in found[key]] for key in keys]
 
-    @full_precision
-    @torch.inference_mode()
     def _search(self, pixels: Tensor) -> list[list[list[float]]]:
-        scores, boxes = self._network(pixels.to(self.device))
-        return [
-            each[sure].tolist() for each, sure in zip(boxes, scores >= _LEAST_SCORE, strict=True)
-        ]
+        guesses = self._hardware.infer(self._network, pixels.to(self._hardware.device)).cpu()
+        return [each[each[:, 4] >= _LEAST_SCORE, :4].tolist() for each in guesses]
 
     @cached_property
     def _network(self) -> nn.Module:
-        network = load_network().to(self.device)
-        log.info("Looking for people to blur, with %s on %s.", REPOSITORY, self.device)
+        network = load_network().to(device := self._hardware.network_device)
+        log.info("Looking for people to blur, with %s on %s.", REPOSITORY, device)
         return network
 
     @cached_property
     def _cache(self) -> Cache:
-        return Cache({"people": REPOSITORY, "from": _LEAST_SCORE})
-
-
-class Detr(nn.Module):
-    """From uint8 pixels [B, H, W, 3] to each guess's score as a person [B, Q], and its box."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model.eval()
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        mean, std = (torch.tensor(values, device=pixels.device) for values in (_MEAN, _STD))
-        found = self.model(((pixels / 255 - mean) / std).permute(0, 3, 1, 2))
-        boxes = box_convert(found.pred_boxes, "cxcywh", "xyxy")
-        return found.logits.softmax(2)[..., _PERSON], boxes
+        return Cache({"people": REPOSITORY, "from": _LEAST_SCORE, "in": self._hardware.precision})
 
 
 def load_network() -> nn.Module:
     try:
-        folder = local_folder(REPOSITORY, "config.json", "model.safetensors")
+        return Detr(load_checkpoint(REPOSITORY, "model.safetensors"))
     except OSError as error:
         cause = why(error).split(". ")[0].rstrip(".")
         raise UnsafeCopyError(
             f"Cannot load {REPOSITORY}, which finds the people to blur: {cause}.\n"
             "Run this once with a network, or give --keep people."
         ) from error
-    from transformers import DetrForObjectDetection
-
-    with quiet():  # it reports counters that the checkpoint holds to no purpose
-        return Detr(DetrForObjectDetection.from_pretrained(folder))
 
 
 def as_shares(box: Box | None, size: Size, corner: tuple[float, float] = (0, 0)) -> Box:
@@ -140,5 +115,5 @@ def blurred(image: Image.Image, boxes: Iterable[Box]) -> Image.Image:
 
 def _resized(image: Image.Image, side: int) -> Image.Image:
     """The sides are rounded to the network's stride, so that more pictures share a batch."""
-    width, height = (max(1, round(side * s / max(image.size) / _STRIDE)) for s in image.size)
-    return image.convert("RGB").resize((_STRIDE * width, _STRIDE * height), reducing_gap=2)
+    width, height = (max(1, round(side * s / max(image.size) / STRIDE)) for s in image.size)
+    return image.convert("RGB").resize((STRIDE * width, STRIDE * height), reducing_gap=2)

@@ -21,6 +21,7 @@ from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.data.sources import list_source
 from relevance_gpu.pages.search import Found, write_search
 from relevance_gpu.pipeline.examples import choose_examples
+from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.review.session import Session
 from relevance_gpu.sharing import people
@@ -80,7 +81,7 @@ def no_weights(monkeypatch, trained_people_finder):
         raise ConnectionError("Hugging Face cannot be reached")
 
     monkeypatch.setattr(people, "load_network", trained_people_finder)
-    monkeypatch.setattr(people, "local_folder", unreachable)
+    monkeypatch.setattr(people, "load_checkpoint", unreachable)
 
 
 def report(path="run/report.html"):
@@ -194,7 +195,8 @@ def test_the_trained_network_finds_a_portrait_and_nobody_in_a_pattern(
     monkeypatch.setenv("RELEVANCE_GPU_CACHE", str(tmp_path))
     monkeypatch.setattr(people, "load_network", trained_people_finder)
     portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
-    found, nobody = people.PeopleFinder(torch.device("cpu")).find([portrait, scene()], 224)
+    finder = people.PeopleFinder(Hardware.of(torch.device("cpu"), None).rounding())
+    found, nobody = finder.find([portrait, scene()], 224)
     assert any(a < 0.35 and b < 0.2 and c > 0.7 and d > 0.55 for a, b, c, d in found)
     assert not nobody
 

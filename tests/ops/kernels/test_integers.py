@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from relevance_gpu.ops.kernels.attention_numba import attention, can_attend
+from relevance_gpu.ops.kernels.convolution_numba import convolution
 from relevance_gpu.ops.kernels.linear_numba import can_round, linear, round_weights
 
 ACTIVATIONS = {"gelu": functional.gelu, "quick_gelu": lambda x: x * (1.702 * x).sigmoid()}
@@ -35,6 +36,35 @@ def check(rows, depth, width, seed=0):
 @given(st.integers(1, 500), st.integers(1, 6), st.integers(1, 9), st.integers(0, 99))
 def test_values_on_the_levels_lose_nothing(rows, depth, width, seed):
     check(rows, 16 * depth, 16 * width, seed)
+
+
+def check_convolution(height, width, side, stride, adds, relu, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    inputs = torch.randint(256, (3, height, width, 32), generator=generator).double()
+    weight = torch.randint(-127, 128, (80, side, side, 32), generator=generator).double()
+    inputs[:, 0, 0, 0], weight[..., -1] = 255, 127
+    inputs *= torch.tensor([0.0, 0.3, 7.0]).view(3, 1, 1, 1)  # each picture has its own levels
+    weight *= torch.rand(80, 1, 1, 1, generator=generator).add(0.1)
+    bias = 1e4 * torch.randn(80, generator=generator)
+    first = (part.permute(0, 3, 1, 2) for part in (inputs, weight))
+    expected = functional.conv2d(*first, bias.double(), stride, side // 2).permute(0, 2, 3, 1)
+    residual = 1e4 * torch.randn(expected.shape, generator=generator) if adds else None
+    expected = expected + residual if adds else expected
+
+    rounded = round_weights(weight.float().flatten(1))
+    found = convolution(inputs.float(), rounded, bias, side, stride, residual, relu)
+    close = {"rtol": 0, "atol": 2e-6 * expected.abs().max()}
+    torch.testing.assert_close(found.double(), expected.relu() if relu else expected, **close)
+
+
+@given(
+    *(st.integers(1, 15), st.integers(1, 15), st.sampled_from([1, 3]), st.integers(1, 2)),
+    *(st.booleans(), st.booleans(), st.integers(0, 99)),
+)
+def test_a_convolution_of_values_on_the_levels_loses_nothing(
+    height, width, side, stride, adds, relu, seed
+):
+    check_convolution(height, width, side, stride, adds, relu, seed)
 
 
 @pytest.mark.parametrize("features", ["", "+avx2,+fma"])
@@ -121,3 +151,4 @@ if __name__ == "__main__":
     check_attention(77, 96)
     test_activations("gelu")
     check(253, 80, 112)
+    check_convolution(13, 14, 3, 2, adds=True, relu=True)
