@@ -1,7 +1,8 @@
 """A transformer's attention with its two products in 16-bit integers, on one thread of a CPU.
 
 A few queries at a time meet all the keys, and then all the values, so their scores never leave
-the cache. Each head of each picture is rounded on its own scale. The softmax is in float32.
+the cache. Each head of each picture is rounded on its own scale. The softmax is in float32,
+with an exponential that is good to 1e-4.
 
 The processor multiplies pairs of integers. Throughout, entry i is paired with entry i + LANES.
 """

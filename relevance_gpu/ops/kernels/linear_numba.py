@@ -3,7 +3,7 @@
 Each output's weights are rounded to 255 levels about zero, once. Each row of the input is rounded
 to 256 levels between its own least and greatest value, so no row depends on another. Their
 products are summed exactly, and scaled back to float32. A layer normalisation before, and an
-activation and a residual after, are done while the numbers are still in the cache.
+activation and a residual after, are done while the numbers are in the cache.
 """
 
 import math

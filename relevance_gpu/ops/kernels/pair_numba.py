@@ -1,4 +1,4 @@
-"""One thread's share of the CPU kernel: whole Sinkhorn iterations, one pair after another.
+"""One thread's share of the CPU kernel: whole Sinkhorn iterations, pair after pair.
 
 Everything is in the units of the clusters' shapes, and exponentials are in base 2.
 """

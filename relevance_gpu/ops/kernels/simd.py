@@ -44,9 +44,9 @@ TILE_ROWS, TILE_COLUMNS = 6, LANES * (4 if _AVX512 else 2)
 # `exp2` holds between these. Below, it returns 2^EXP2_MIN, since denormals are slow on many
 # processors; above, at least 2^EXP2_MAX.
 EXP2_MIN, EXP2_MAX = -125.0, 96.0
-# Minimax for 2ʳ on [−½, ½], exact at 0, lowest power first. Relative errors: 1e-7 and 1e-4.
-_EXP2 = (1.0, 0.693147, 0.24022247, 0.05550711, 0.009671291, 0.0013269521)
-_ROUGH_EXP2 = (1.0, 0.6932829, 0.24221095, 0.05500893)
+# Minimax for 2ʳ on [0, 1], exact at both ends, lowest power first. Relative errors: 1e-7 and 1e-4.
+_EXP2 = (1.0, 0.6931517, 0.24015927, 0.055818677, 0.008991003, 0.0018793344)
+_ROUGH_EXP2 = (1.0, 0.695424, 0.226307, 0.078269)
 # log₂((1 + s) / (1 − s)) / s as a series in s², for |s| < 0.172.
 _LOG2 = tuple(2 / math.log(2) / power for power in (1, 3, 5, 7))
 
@@ -189,23 +189,23 @@ def lane_max(_: Any, vector: Any) -> Any:
 
 def _exp2_portable(builder: Any, x: Any, series: tuple[float, ...]) -> Any:
     x = _pick(builder, "<", x, _floats(EXP2_MAX))
-    rounded = builder.fadd(x, _floats(_ROUNDER))
-    part = builder.fsub(x, builder.fsub(rounded, _floats(_ROUNDER)))
-    power = builder.bitcast(_polynomial(builder, series, part), _INTEGERS)
-    exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), _integers(23))
+    whole = _call(builder, f"llvm.floor.{_SUFFIX}", _FLOATS, x)
+    power = builder.bitcast(_polynomial(builder, series, builder.fsub(x, whole)), _INTEGERS)
+    exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _integers(23))
     return builder.bitcast(builder.add(power, exponent), _FLOATS)
 
 
 def _exp2_avx512(builder: Any, x: Any, series: tuple[float, ...]) -> Any:
-    """One instruction multiplies by 2ⁿ, and overflows as it should."""
-    whole = _call(builder, f"llvm.roundeven.{_SUFFIX}", _FLOATS, x)
-    power = _polynomial(builder, series, builder.fsub(x, whole))
+    """One instruction takes x − ⌊x⌋ and another multiplies by 2^⌊x⌋, which halves the time."""
+    round_down = ir.IntType(32)(9)
     unmasked = (x, ir.IntType(16)(-1), ir.IntType(32)(4))
-    return _call(builder, "llvm.x86.avx512.mask.scalef.ps.512", _FLOATS, power, whole, *unmasked)
+    part = _call(builder, "llvm.x86.avx512.mask.reduce.ps.512", _FLOATS, x, round_down, *unmasked)
+    power = _polynomial(builder, series, part)
+    return _call(builder, "llvm.x86.avx512.mask.scalef.ps.512", _FLOATS, power, x, *unmasked)
 
 
 def _exponential(series: tuple[float, ...]) -> Any:
-    """An intrinsic for 2ˣ: a polynomial in x − n, times 2ⁿ, for the nearest integer n."""
+    """An intrinsic for 2ˣ: a polynomial in x − ⌊x⌋, with ⌊x⌋ added to its exponent bits."""
 
     @intrinsic
     def power(_: Any, vector: Any) -> Any:
