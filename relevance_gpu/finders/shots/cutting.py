@@ -22,7 +22,6 @@ GLIMPSE = 16
 _ALIKE = 0.3  # a correlation
 _BURST, _SECONDS = 5, 4.0  # what a steady key frame stands for, in stills and in video
 _NEAR, _NEAR_SECONDS = 2, 0.5  # how far from a moving key frame a picture may be followed
-_BANNER = 4  # rows at the top and bottom of a sketch, in which trail cameras print the time
 _BANNER = SIDE // 10  # rows at the top and the bottom, in which cameras print the time
 _TICKING, _TO_TELL = 0.1, 16  # the share of pictures in which a clock changes, and how many tell
 
