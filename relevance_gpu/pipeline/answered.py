@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.detector.origins import Rows
+from relevance_gpu.ops.neighbours import nearest
 from relevance_gpu.ops.overlaps import iou
 from relevance_gpu.pipeline.naming import with_names
 from relevance_gpu.store.results import NO, UNANSWERED, YES
@@ -18,6 +20,8 @@ from relevance_gpu.store.run import StoredRun
 
 _MOVED_BOX = 0.3
 """From this IoU up, a box that nobody has answered is taken for an answered one that has moved."""
+_ROUNDING = 1e-5
+"""The share of its length by which another processor's float32 may move an embedding."""
 
 
 def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
@@ -29,6 +33,7 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
     added = detector.known[len(detector.known) - len(detector.added_origins) :]
     points = torch.cat([detector.answered, added]).to(run.embeddings)
     origins = torch.cat([detector.answered_origins, detector.added_origins]).cpu()
+    run = _with_same_bits(run, points[(origins[:, 0] == 0).to(points.device)])
     here = torch.isin(origins[:, 0], run.origins[:, 0]) & (origins[:, 0] != 0)
     if not here.any():
         return run
@@ -60,6 +65,15 @@ def with_answered(run: StoredRun, detector: RelevanceDetector) -> StoredRun:
         items = with_names(items, told.points[list(new)], detector.vocabulary)
         run = run.with_rows(items, told.points[list(new)], pictures)
     return run
+
+
+def _with_same_bits(run: StoredRun, told: Tensor) -> StoredRun:
+    """Rows that are `told` but for rounding become so exactly. With no origin, only bits tell."""
+    if not len(told) or not run.origins[:, 0].any():
+        return run
+    distances, places = (each[:, 0] for each in nearest(run.embeddings, told, 1))
+    same = distances <= _ROUNDING * run.embeddings.norm(dim=1)
+    return replace(run, embeddings=told[places].where(same[:, None], run.embeddings))
 
 
 def through_events(run: StoredRun, answers: np.ndarray, named: np.ndarray) -> np.ndarray:

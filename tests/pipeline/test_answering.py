@@ -10,10 +10,12 @@ from relevance_gpu import RelevanceDetector
 from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.detector.origins import SAME_BOX, Rows
 from relevance_gpu.ops.overlaps import iou
+from relevance_gpu.pipeline.answered import with_answered
 from relevance_gpu.pipeline.model_files import ModelFiles
 from relevance_gpu.pipeline.ranking import _by_relevance
 from relevance_gpu.pipeline.run import ScoredRun
 from relevance_gpu.scorers.relevance import answers
+from relevance_gpu.store.results import NO
 from relevance_gpu.store.run import StoredRun
 from relevance_gpu.vocabulary.phrases import Words
 from relevance_gpu.vocabulary.tree import things
@@ -108,3 +110,11 @@ def test_the_last_word_on_a_row_is_that_of_a_search_through_every_pair(seed):
     same &= iou(rows.origins[:, 1:].tolist(), told.origins[:, 1:].tolist()) >= SAME_BOX
     same |= rows.points == told.points.T
     assert torch.equal(rows.last_in(told), (same * torch.arange(1, 9)).amax(1) - 1)
+
+
+def test_an_answer_with_no_origin_survives_another_processors_rounding():
+    stored, detector = season(torch.Generator().manual_seed(0))
+    rounded, alike = stored.embeddings[3] * (1 + 3e-7), stored.embeddings[4] + 1e-3
+    detector.add_feedback(torch.stack([rounded, alike]), [False, False])
+    run = ScoredRun(with_answered(stored, detector), ModelFiles(detector))
+    assert np.flatnonzero(run.answers == NO).tolist() == [3]
