@@ -12,10 +12,15 @@ from relevance_gpu.errors import InputError
 MOST_MISSING = 0.02
 """The share of a picture's rows that may be missing."""
 
-_END = b"\xff\xd9"
+_SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _MISSING_GREY = 128  # what the decoder draws for a block that it has no data for
 # The header of a progressive file's last pass: the last bit of the finest detail in brightness.
 _LAST_PASS = re.compile(rb"\xff\xda\x00\x08\x01\x01..\x3f[\x00\x10]", re.DOTALL)
+
+
+def is_whole(data: bytearray) -> bool:
+    """Whether a JPEG's last scan has its end. An earlier end is that of a thumbnail."""
+    return (end := data.rfind(_END)) > 0 and data.find(_SCAN, end) < 0
 
 
 def mended(path: str) -> Image.Image:

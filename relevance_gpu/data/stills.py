@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pillow_heif
 from PIL import Image, UnidentifiedImageError
@@ -11,8 +12,8 @@ from PIL.ExifTags import Base
 
 from relevance_gpu.data.colour import to_rgb
 from relevance_gpu.data.exif import time_and_place
-from relevance_gpu.data.geometry import clipped, turned_size, upright
-from relevance_gpu.data.jpeg import mended
+from relevance_gpu.data.geometry import Size, Window, clipped, turned_size, upright
+from relevance_gpu.data.jpeg import is_whole, mended
 from relevance_gpu.data.limits import MAX_PIXELS, check_pixels
 from relevance_gpu.data.records import Box, why
 from relevance_gpu.errors import InputError
@@ -23,6 +24,15 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a 200-megapixel phone's
+
+
+class PlainJpeg(NamedTuple):
+    """A whole, baseline JPEG in grey or ordinary colour, which any decoder reads alike."""
+
+    data: bytearray
+    size: Size
+    """Upright."""
+    facts: dict[str, Any]
 
 
 class Still:
@@ -56,9 +66,8 @@ class Still:
 
     def read(self, box: Box | None = None, at_least: int | None = None) -> Image.Image:
         """See `Picture.read`. A JPEG is decoded at ½, ¼ or ⅛ scale where that is enough."""
-        left, top, right, bottom = window = clipped(box, self.size)
-        spare = min(right - left, bottom - top) // at_least if at_least and self._is_jpeg else 1
-        shrink = next((each for each in (8, 4, 2) if each <= spare), 1)
+        window = clipped(box, self.size)
+        shrink = shrink_for(window, at_least) if at_least and self._is_jpeg else 1
         if shrink not in self._scales:
             self._scales[shrink] = self._decode(shrink)
         image = self._scales[shrink]
@@ -67,6 +76,16 @@ class Still:
         scale = image.width / self.size[0]
         left, top, right, bottom = (round(scale * edge) for edge in window)
         return image.crop((left, top, min(right, image.width), min(bottom, image.height)))
+
+    def plain_jpeg(self) -> PlainJpeg | None:
+        """The file undecoded, if it is one."""
+        info = self._image.info
+        if not self._is_jpeg or self._image.mode not in ("RGB", "L") or info.get("progressive"):
+            return None
+        in_rgb = info.get("adobe_transform") == 0 or self._image.layer[0][0] == ord("R")  # type: ignore[attr-defined]
+        if in_rgb or not is_whole(data := bytearray(Path(self._path).read_bytes())):
+            return None
+        return PlainJpeg(data, self.size, self.facts)
 
     @cached_property
     def _tags(self) -> dict[str, Any]:
@@ -98,6 +117,12 @@ class Still:
                 image, self._note = _loaded(mended(self._path), shrink), {"note": CUT_NOTE}
             # Pillow's exif_transpose also writes the tags back, and fails on any malformed one.
             return to_rgb(upright(image, self.orientation))
+
+
+def shrink_for(window: Window, at_least: int) -> int:
+    """The most, of 1, 2, 4 and 8, that leaves both sides of a window that long."""
+    spare = min(window[2] - window[0], window[3] - window[1]) // at_least
+    return next((each for each in (8, 4, 2) if each <= spare), 1)
 
 
 def _loaded(image: Image.Image, shrink: int) -> Image.Image:

@@ -26,6 +26,7 @@ from relevance_gpu.finders.tiles import Tiles
 from relevance_gpu.finders.ways import WAYS, Context
 from relevance_gpu.finders.whole import WholePicture
 from relevance_gpu.finders.zones import Zones
+from relevance_gpu.pipeline.device_copies import jpeg_decoder
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.frames import FileFrames
 from relevance_gpu.pipeline.meaning import with_meaning
@@ -152,7 +153,8 @@ def _found(
     words = None if finding.examples else finding.words  # most of an example's boxes are dropped
 
     def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:
-        frames, told = FileFrames(stretch, embedder, zones, options), Searches()
+        frames = FileFrames(stretch, embedder, zones, options, searched=not options.tile)
+        told = Searches()
         read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE), "Reading")
         if not read.items:
             return read, told
@@ -162,6 +164,9 @@ def _found(
         return replace(found, skipped=read.skipped + found.skipped), told
 
     def search(encoder: Encoder) -> Objects:
+        if (device := embedder.hardware.device).type == "cuda":
+            on_host = options.workers or options.tile
+            log.info("JPEGs are decoded by %s.", "Pillow" if on_host else jpeg_decoder(device))
         apart = not hasattr(finding.own, "warm_up")  # a user's `Finder` may remember a stretch
         parts = [*searched(listed.items, partial(in_stretch, encoder), embedder, apart)]
         for _, told in parts:

@@ -15,6 +15,7 @@ from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.finders.base import Frames, R, T
 from relevance_gpu.finders.zones import Zone, Zones
+from relevance_gpu.pipeline.device_copies import HeldOnDevice
 from relevance_gpu.pipeline.distributed import in_shares
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.options import SourceOptions
@@ -27,6 +28,8 @@ class EmbeddableFrames(Frames):
     embedder: Embedder
     zones: Zones
     followed: Mapping[str, Item | None] = field(default_factory=dict, kw_only=True)
+    searched: bool = field(default=True, kw_only=True)
+    """False where pictures are only taken whole or in tiles, so that one network reads them."""
 
     @abstractmethod
     def encode(
@@ -55,7 +58,13 @@ class EmbeddableFrames(Frames):
 @dataclass
 class FileFrames(EmbeddableFrames):
     options: SourceOptions
-    held: Held = field(default_factory=Held)
+    held: Held | None = None
+
+    def __post_init__(self) -> None:
+        if self.held is None:
+            device = self.embedder.hardware.device
+            on_host = device.type == "cpu" or self.options.workers or not self.searched
+            self.held = Held() if on_host else HeldOnDevice(device)
 
     def image(self, item: Item) -> Image.Image:
         with open_picture(item) as picture:
@@ -64,6 +73,7 @@ class FileFrames(EmbeddableFrames):
     def encode(
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
+        reader = replace(reader, by_copy=self.searched)
         return self.embedder.encode(items, network, self.options, reader, doing, self.held)
 
     def shared(self, work: Callable[[Sequence[T]], list[R]], things: Sequence[T]) -> list[R]:
@@ -87,6 +97,7 @@ class LiveFrame(EmbeddableFrames):
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
         picture, device = InMemory(self.pixels), self.embedder.hardware.device
+        reader = replace(reader, by_copy=self.searched)
         inputs = torch.from_numpy(np.stack([reader.pixels(picture, item) for item in items]))
         batches = inputs.to(device).split(network.batch_sizes[device.type == "cuda"])
         network.to(self.embedder.hardware.network_device)

@@ -1,6 +1,6 @@
 """Turning items into an encoder's input, a chunk at a time, unless the cache has them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -14,7 +14,15 @@ from torch.utils.data import Dataset
 
 from relevance_gpu.data.records import Item, why
 from relevance_gpu.encoders import Encoder
-from relevance_gpu.pipeline.readers import Held, PictureReader, SoundReader, attempt
+from relevance_gpu.pipeline.device_copies import HeldOnDevice
+from relevance_gpu.pipeline.readers import (
+    Held,
+    PictureReader,
+    Readings,
+    SoundReader,
+    attempt,
+    read_files,
+)
 from relevance_gpu.store.cache import Cache, content_of, digest_of
 from relevance_gpu.store.contents import Contents
 from relevance_gpu.store.entries import Details, unpack
@@ -50,7 +58,8 @@ class Chunk:
         return len(self.fresh) + len(self.cached) + len(self.skipped)
 
     def pin_memory(self) -> Self:
-        self.inputs, self.embeddings = self.inputs.pin_memory(), self.embeddings.pin_memory()
+        self.inputs = self.inputs.pin_memory() if self.inputs.is_cpu else self.inputs
+        self.embeddings = self.embeddings.pin_memory()
         return self
 
     def to(self, device: torch.device, **_: Any) -> Self:
@@ -73,14 +82,15 @@ class Chunks(Dataset[Chunk]):
     ) -> None:
         """No chunk exceeds one process's `share`, so that several can work on one mosaic."""
         self.items, self.variant, self.cache = items, reader.variant, cache
-        self.read: Callable[[list[Item]], Any] = reader
+        self.read: Callable[..., list[Readings]] = partial(read_files, reader)
         if held and isinstance(reader, PictureReader):
             self.read = partial(held.read, reader)
+        usual = MOST_AT_ONCE if isinstance(held, HeldOnDevice) else _CHUNK
         self.dtype = torch.empty(0, dtype=encoder.dtype).numpy().dtype
         self.starts = [0]
         for place, (before, item) in enumerate(pairwise([*items, None]), 1):
             together = before and item and item.box and item.id == before.id
-            most = min(MOST_AT_ONCE if together else _CHUNK, share)
+            most = min(MOST_AT_ONCE if together else usual, share)
             if not item or place - self.starts[-1] >= most:
                 self.starts.append(place)
         longest = max((stop - start for start, stop in pairwise(self.starts)), default=0)
@@ -134,18 +144,15 @@ class Chunks(Dataset[Chunk]):
         return {position: key for position, key in keys.items() if key not in entries}
 
     def _take_fresh(self, keys: dict[int, bytes], chunk: Chunk, each: Callable[..., Any]) -> None:
-        def read(positions: list[int]) -> Iterable[tuple[int, Any]]:
-            results = attempt(self.read, [self.items[position] for position in positions])
-            results = attempt(self._files[str(file(positions[0])[0])].confirm) or results
-            failed = isinstance(results, Exception)
-            return zip(positions, [results] * len(positions) if failed else results, strict=True)
-
         def file(position: int) -> tuple[str | None, bool]:
             return self.items[position].path, self.items[position].box is None
 
-        rows = []
-        for results in each(read, [list(run) for _, run in groupby(keys, file)]):
-            for position, result in results:
+        runs, rows = [list(run) for _, run in groupby(keys, file)], []
+        files = [[self.items[position] for position in run] for run in runs]
+        for run, items, read in zip(runs, files, self.read(files, each), strict=True):
+            read = attempt(self._files[str(items[0].path)].confirm) or read
+            for place, position in enumerate(run):
+                result = read if isinstance(read, Exception) else read[place]
                 if isinstance(result, Exception):
                     chunk.skipped.append((position, why(result)))
                 else:
@@ -154,5 +161,7 @@ class Chunks(Dataset[Chunk]):
         chunk.inputs = _joined(rows)
 
 
-def _joined(rows: list[np.ndarray]) -> Tensor:
-    return torch.from_numpy(np.stack(rows)) if rows else torch.empty(0)
+def _joined(rows: list[Any]) -> Tensor:
+    if not rows:
+        return torch.empty(0)
+    return torch.stack(rows) if isinstance(rows[0], Tensor) else torch.from_numpy(np.stack(rows))

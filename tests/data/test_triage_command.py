@@ -111,7 +111,7 @@ def test_mistakes_are_refused_before_embedding_and_harm_nothing(photos, triage, 
         (["--false-alarm-rate=0.01"], "negatives"),
         (["--top=-1"], "top"),
         (["--independent", "--group-by=0"], "Leave out --independent"),
-        (["--model.preset=thesis"], "Give them to fit"),
+        (["--model.preset=thesis"], "Give others to fit"),
         (["--encoder=log-mel"], "encoder log-mel"),
         ([f"--out={folder / 'a.png'}"], "Give a folder"),
     ]:
