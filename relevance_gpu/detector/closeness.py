@@ -10,7 +10,7 @@ from relevance_gpu.stages.cluster import members
 from relevance_gpu.stages.distance import cluster_distances
 
 _PAIRS_OF_POINTS = 1 << 24  # in the whole matrix, which bounds its cost
-_SMALL = 1 << 18  # pairs of points that plain torch is through with before a kernel has loaded
+_SMALL = 1 << 16  # pairs of points that plain torch is through with before a kernel has loaded
 _SAMPLE = (4, 64)  # the fewest and the most points that stand for a cluster or class
 
 

@@ -45,7 +45,7 @@ class Settings:
     """The share of new images of known classes that count as known. None takes the
     published 0.95, but `contrast` says new where it is in doubt: 0.82 with names, else 0.8."""
     leeway: float = 0.0
-    """Under `kin` with no `keep`, a cosine may fall this far short of the examples' own and count
+    """Under `kin` with no `keep`, a likeness may fall this far short of the examples' own and count
     as known, however alike those are. The pipeline sets it for the default encoder."""
     threshold: float = 0.5
     """An image is relevant at this relevance and above."""

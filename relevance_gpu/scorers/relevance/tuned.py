@@ -29,7 +29,7 @@ LOOKS_BESIDE = 1.5
 # Known or new
 ENOUGH = 18
 """With n examples, the share of a class that counts as known is at most ½ + (n − 1) / this."""
-LEEWAY = 0.1
+LEEWAY = 0.08
 """The setting `leeway` for the default encoder. Another's cosines may lie far closer together."""
 SCENE_LEEWAY = 2
 """The scene gets so many times that, since cosines from its centre spread wider."""
