@@ -35,6 +35,8 @@ class Rows:
             return self.origins.new_full((len(self.points),), -1)
         last = _last_among(told.keys, *self._copies)
         near = (_last_among(told.origins[:, 0], *self._pictures) >= 0).nonzero()[:, 0]
+        if not len(near):
+            return last
         parts = self.origins[near].split(_ROWS_AT_ONCE)
         by_origin = torch.cat([_last_by_origin(part, told.origins) for part in parts])
         return last.scatter_reduce_(0, near, by_origin, "amax")

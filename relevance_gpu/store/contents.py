@@ -53,6 +53,7 @@ class Contents:
                 return InputError(_CHANGED)
             return Content(path, now if now in stored or stamp(path) == now else None, digest)
 
+        each = map if stamps.keys() <= self._before.keys() else each  # threads pay only to hash
         found = dict(zip(stamps, each(lambda path: _or_fault(content, path), stamps), strict=True))
         if not self._keeps:
             self._before.clear()

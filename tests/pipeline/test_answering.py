@@ -117,4 +117,4 @@ def test_an_answer_with_no_origin_survives_another_processors_rounding():
     rounded, alike = stored.embeddings[3] * (1 + 3e-7), stored.embeddings[4] + 1e-3
     detector.add_feedback(torch.stack([rounded, alike]), [False, False])
     run = ScoredRun(with_answered(stored, detector), ModelFiles(detector))
-    assert np.flatnonzero(run.answers == NO).tolist() == [3]
+    assert np.flatnonzero(run.answers == NO).tolist() == [1, 3, 5]  # its event
