@@ -1,4 +1,4 @@
-"""Camera-trap JPEGs to finds, beside DETR-ResNet-50's boxes and the same encoder on the crops.
+"""Camera-trap JPEGs to finds, beside DETR-ResNet-50's boxes and the same encoders on the crops.
 
     OMP_NUM_THREADS=1 python benchmarks/finds.py FOLDER
 
@@ -34,7 +34,8 @@ def peer(pipeline: RelevancePipeline) -> Callable[[list[Path]], None]:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
     embedder, eager = pipeline.embedder, Hardware.of(torch.device("cpu"), None)
-    encoder, processor = embedder.encoder_for(), AutoImageProcessor.from_pretrained(DETECTOR)
+    processor, words = AutoImageProcessor.from_pretrained(DETECTOR), pipeline.detector.vocabulary
+    encoders = {embedder.encoder_for(), *([embedder.namer_for(words.encoder)] if words else [])}
     network = AutoModelForObjectDetection.from_pretrained(DETECTOR)
     network.to(memory_format=torch.channels_last)
 
@@ -47,9 +48,10 @@ def peer(pipeline: RelevancePipeline) -> Callable[[list[Path]], None]:
             (found,) = processor.post_process_object_detection(
                 seen, CONFIDENCE, [picture.size[::-1]]
             )
-            crops += [picture.crop(b).resize((encoder.size,) * 2) for b in found["boxes"].tolist()]
-        if crops:
-            embedder.forward(encoder, torch.from_numpy(np.stack(crops)))
+            crops += [picture.crop(box) for box in found["boxes"].tolist()]
+        for encoder in encoders if crops else ():
+            resized = [crop.resize((encoder.size,) * 2) for crop in crops]
+            embedder.forward(encoder, torch.from_numpy(np.stack(resized)))
 
     return run
 

@@ -42,6 +42,8 @@ class Week:
     """Events of a class that the model had when the week began."""
     recognised: int = 0
     """Those of them to which `triage` gave their class as a known one."""
+    missed: int = 0
+    """Runs of pictures that hold something, but have no box and so are in no event."""
 
     def __add__(self, other: "Week") -> "Week":
         return Week(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
@@ -52,7 +54,8 @@ class Week:
             f"{actions / self.events:.2f} actions an event ({self.screens} screens and "
             f"{self.namings} namings for {self.events} events), {self.right / self.events:.1%} "
             f"right, {self.proposed / self.events:.0%} proposed rightly, "
-            f"{self.recognised / max(self.familiar, 1):.0%} recognised by triage"
+            f"{self.recognised / max(self.familiar, 1):.0%} recognised by triage, "
+            f"{self.missed} missed by the finder"
         )
 
 
@@ -75,11 +78,13 @@ def name_all(session: Session, task: Task, lapse: float, week: Week) -> None:
         week.screens += 1
 
 
-def judged(folder: Path, task: Task) -> list[tuple[str, str | None, str | None]]:
+def judged(
+    folder: Path, task: Task, boxed: bool = True
+) -> list[tuple[str, str | None, str | None]]:
     """For each event: its label, the class that the model recognised, and the person's name."""
     events = defaultdict(list)
     for row in with_classes(Findings.read(folder).decision).to_pylist():
-        if not row["empty"]:
+        if (row["left"] is not None) == boxed:
             events[row["event"]].append(row)
 
     def commonest(values: list[str | None]) -> str | None:
@@ -114,6 +119,7 @@ def season(
                 name_all(session, task, args.lapse, week)
             events = judged(folder, task)
             week.events, week.right = len(events), sum(a == b for a, _, b in events)
+            week.missed = sum(label != "empty" for label, _, _ in judged(folder, task, False))
             weeks.append(week)
     return weeks
 

@@ -294,3 +294,11 @@ def test_one_burst_of_examples_does_not_make_its_class_new(encoder, count, setti
     new = detector.triage(frames(30, 0.01)).unknown.float().mean()
     assert new == 0 if lenient else new > 0.3
     assert detector.triage(card.batch).unknown[card.kin].all()
+
+
+def test_a_class_that_is_called_by_its_kins_name_is_recognised_like_any_other():
+    card, words = Card(blur=0.03), ["red fox", "wild boar", "crow", "tractor", "hiker"]
+    (examples, labels), (batch, truth) = card.draw(words, 20), card.draw(words, 40)
+    labels = np.where(labels == "red fox", "wolf", labels)
+    detector = RelevanceDetector().fit(examples, labels, words=Words.of(VOCABULARY, None, (), ()))
+    assert detector.triage(batch).unknown[truth == "red fox"].float().mean() < 0.4
