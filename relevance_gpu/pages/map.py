@@ -39,6 +39,7 @@ class Map:
             "rows": self.rows.tolist(),
             "ids": self.ids,
             "sampled": self.sampled,
+            "relevance": results.standing[entries].tolist(),
             "bucket": results.bucket[entries].tolist(),
             "group": results.group[entries].tolist(),
             "classes": list(zip(self.names, self.positions[len(entries) :], strict=True)),

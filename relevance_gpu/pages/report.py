@@ -58,12 +58,11 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
         image |= picture | {"standing": float(results.standing[results.entry_of[image["row"]]])}
     matter = set(viewer.detector.relevant)
     examples = sorted(enumerate(viewer.examples), key=lambda e: e[1]["label"] not in matter)
-    standing = results.standing[results.entry_of[layout.rows]]
     data = viewer.summary() | {
         "groups": described,
         "classes": viewer.classes(),
         "examples": viewer.examples_of(described) | dict(examples[:_CLASS_EXAMPLES]),
-        "map": layout.describe(viewer) | {"relevance": standing.tolist()},
+        "map": layout.describe(viewer),
         "hasPlaces": places.has_any,
         "places": places.describe(viewer) if places.has_any else None,
         "species": _species(viewer) if places.has_any else None,
