@@ -13,6 +13,7 @@ from relevance_gpu.data.records import Item
 from relevance_gpu.detector import RelevanceDetector
 from relevance_gpu.pages.search import Found, write_search
 from relevance_gpu.review.server import create_app
+from relevance_gpu.sharing.keep import Keep
 
 from .browsing import (
     click,
@@ -252,7 +253,7 @@ def test_footage_adds_the_keys_for_boxes_and_frames(footage, page, review):
 def test_search_says_why_a_picture_is_missing(site, page, tmp_path):
     gone = replace(site.batch.items[0], path=str(tmp_path / "gone.png"))
     hits = [Found(str(site.run), 0, 0.9, item) for item in (gone, site.batch.items[1])]
-    write_search(tmp_path / "hits", "a tank", hits, 2)
+    write_search(tmp_path / "hits", "a tank", hits, 2, Keep.of([]), torch.device("cpu"))
     page.goto((tmp_path / "hits" / "search.html").as_uri())
     expect(page.locator("li").first.locator("p")).to_contain_text("tank/0.png is gone")
     expect(page.locator("li img")).to_have_js_property("naturalWidth", 48)

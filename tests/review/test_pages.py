@@ -101,7 +101,7 @@ def test_clicks_answer_name_move_the_threshold_and_export(site, page, review):
     settle(page)
     assert site.answers() == {name: "no"}
 
-    page.get_by_role("button", name=re.compile("^Name")).first.click()
+    page.locator(".group").first.get_by_role("button", name=re.compile("^Name")).click()
     page.keyboard.type("<i>yn unit</i>")
     press(page, "Enter", "2")
     assert "<i>yn unit</i>" in RelevanceDetector.load(site.model).relevant
