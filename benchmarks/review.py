@@ -106,7 +106,17 @@ def time_review(page: Page, checkout: Path, run: Path, repeats: int = 7) -> None
         assert not page.locator("#status.error").count(), page.inner_text("#status")
         return float(server.stdout.readlines()[-1]) - serving, in_page() - drawing, saved - serving
 
+    def sort() -> None:
+        """An answer to one cluster may leave nothing open in the next."""
+        page.keyboard.press("r")
+        page.locator("body[aria-busy=false]").wait_for(timeout=300_000)
+
+    def answer_cluster(number: int) -> tuple[float, float, float]:
+        sort()
+        return press("Shift+" + "YN"[number % 2])
+
     def name_class(number: int) -> tuple[float, float, float]:
+        sort()
         page.keyboard.type(f"cclass {number}")
         return press("Enter")
 
@@ -115,7 +125,7 @@ def time_review(page: Page, checkout: Path, run: Path, repeats: int = 7) -> None
         print(f"  {'':28}server    page  key to screen  server until saved")
         for name, count, action in (
             ("an object", repeats, lambda i: press("yn"[i % 2])),
-            ("a cluster", 5, lambda i: press("Shift+" + "YN"[i % 2])),
+            ("a cluster", 5, answer_cluster),
             ("an object, after those", repeats, lambda i: press("yn"[i % 2])),
             ("naming a cluster", 1, name_class),
         ):

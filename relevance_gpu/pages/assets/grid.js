@@ -21,13 +21,14 @@ class Tile {
       image.name && h("span.badge.guess", {}, image.name),
       image.frames > 1 && h("span.badge.frames", { title: plural(image.frames, "frame") }, `×${number(image.frames)}`),
       image.similarity !== undefined && when(image) && h("span.badge.date", {}, when(image).slice(0, 10)),
-      h(
-        "div.buttons",
-        {},
-        button("", "⤢", null, enlarge, { title: "Enlarge (Space)", tabIndex: -1 }),
-        page.answers?.tileButtons(this, image),
-      ),
     );
+    // Except on a screenful, the buttons show only under the pointer. They are most of a tile's cost.
+    const addButtons = () => {
+      const zoom = button("", "⤢", null, enlarge, { title: "Enlarge (Space)", tabIndex: -1 });
+      this.node.append(h("div.buttons", {}, zoom, page.answers?.tileButtons(this, image)));
+    };
+    if (page.screen?.active) addButtons();
+    else this.node.addEventListener("pointerenter", addButtons, { once: true });
     this.node.onclick = ({ pointerType }) =>
       page.grid.selected === this || pointerType === "touch" ? enlarge() : page.grid.select(this, false);
   }
@@ -51,7 +52,7 @@ class Tile {
     this.node.classList.toggle("moved", this.moved);
     this.node.classList.toggle("named", Boolean(image.named));
     const text = this.moved ? `→ ${image.leads ? LABELS[image.bucket].toLowerCase() : "another tile"}` : verdict(image);
-    this.score.textContent = this.pending === null ? text : "…";
+    refill(this.score, this.pending === null ? text : "…");
   }
 }
 
@@ -116,14 +117,16 @@ export class Grid {
     this.page = page;
   }
 
-  /** Draw these groups. One that has a `section` is drawn in that `Group`, with its tiles kept. */
+  /** Draw these groups. One that has a `section` is drawn in that `Group`, and then all the tiles are kept. */
   draw(described) {
     const { page } = this;
+    const old = described.some(({ section }) => section) ? this.tiles : [];
+    const kept = new Map(old.map((tile) => [identity(tile.image), tile]));
     this.groups = described.map((data) => {
       const group = data.section ?? new Group(page, data);
-      const kept = new Map(group.tiles?.map((tile) => [identity(tile.image), tile]));
       const tiles = data.images.map((image) => {
         const tile = kept.get(identity(image)) ?? new Tile(page, image);
+        kept.delete(identity(image));
         tile.draw(image);
         return tile;
       });

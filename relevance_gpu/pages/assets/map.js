@@ -27,7 +27,13 @@ export class LikenessMap {
     );
   }
 
+  /** The map is painted once for the next frame, however often it is asked for. */
   draw() {
+    cancelAnimationFrame(this.frame);
+    this.frame = requestAnimationFrame(() => this.paint());
+  }
+
+  paint() {
     const { map, tab } = this.page.view;
     const group = this.page.grid.selected?.group.data;
     byId("map-note").textContent = map.sampled ? `a sample of ${number(map.positions.length)}` : "alike is close";

@@ -1,6 +1,6 @@
 // Arithmetic, and numbers in words.
 
-export const number = (value) => value.toLocaleString("en");
+export const number = new Intl.NumberFormat("en").format;
 export const plural = (count, noun, many = `${noun}s`) => `${number(count)} ${count === 1 ? noun : many}`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

@@ -1,6 +1,6 @@
 // The threshold's slider. Its value is a place among the view's `stops`, which rise from 0 to 1.
 
-import { byId, fill, h } from "#pages/dom.js";
+import { byId } from "#pages/dom.js";
 import { number, plural } from "#pages/numbers.js";
 
 /** The place of the stop that is nearest to `threshold`. */
@@ -13,8 +13,15 @@ export function stopOf({ stops }, threshold) {
 export function drawThreshold(view, threshold = view.threshold, alerts = view.alerts) {
   const { stops, moved, confirmedKnown } = view;
   const chosen = stopOf(view, threshold);
-  const bar = (stop, i) => h(i >= chosen ? "div.above" : "div", { style: `height: ${4 + 96 * stop}%` });
-  fill(byId("scores"), stops.map(bar));
+  const bars = (from, to) =>
+    stops
+      .slice(from, to)
+      .map((stop, i) => `M${from + i} 100v${-4 - 96 * stop}h1V100z`)
+      .join("");
+  const [below, above] = byId("scores").querySelectorAll("path");
+  below.ownerSVGElement.setAttribute("viewBox", `0 0 ${stops.length} 100`);
+  below.setAttribute("d", bars(0, chosen));
+  above.setAttribute("d", bars(chosen));
   const text = Number(threshold.toFixed(2)) === threshold ? threshold.toFixed(2) : String(threshold);
   Object.assign(byId("threshold"), { max: stops.length - 1, value: chosen, ariaValueText: text });
   byId("threshold-value").value = text;
