@@ -1,6 +1,6 @@
 """Taking the people and the positions out of a data set or a video."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import torch
@@ -18,6 +18,18 @@ Frames = Iterable[tuple[float, Image.Image]]
 
 _STILL_SIDE, _CLIP_SIDE = 800, 512
 _EVERY = 0.5  # seconds between the frames of a clip that are searched
+_LEAST_SIDE, _MUCH_LARGER = 224, 1.5
+
+
+def people_in(finder: PeopleFinder, images: Sequence[Image.Image], side: int) -> list[list[Box]]:
+    """A small picture is also searched at its own size, since enlarging it hides who is near."""
+    found = finder.find(images, side)
+    sides = [max(*image.size, _LEAST_SIDE) for image in images]
+    for own in {each for each in sides if _MUCH_LARGER * each <= side}:
+        places = [place for place, each in enumerate(sides) if each == own]
+        for place, boxes in zip(places, finder.find([images[p] for p in places], own), strict=True):
+            found[place] += boxes
+    return found
 
 
 class Privacy:
@@ -39,7 +51,7 @@ class Privacy:
         `image` may be smaller than the `size` that the record's boxes were measured at.
         """
         boxes = [] if self.keep.people else [as_shares(box, size) for box in record.people]
-        boxes += [] if self._leaves(image) else self._finder.find([image], _STILL_SIDE)[0]
+        boxes += [] if self._leaves(image) else people_in(self._finder, [image], _STILL_SIDE)[0]
         self._count += bool(boxes)
         (copy := blurred(image, boxes)).info = {}
         return copy
@@ -63,7 +75,7 @@ class Privacy:
 
         def released() -> Iterator[tuple[float, Image.Image]]:
             nonlocal earlier, last, anyone
-            now = self._finder.find([held[-1][1]], _CLIP_SIDE)[0]
+            now = people_in(self._finder, [held[-1][1]], _CLIP_SIDE)[0]
             boxes = _swept(last or earlier, now)
             yield from ((seconds, blurred(image, boxes)) for seconds, image in held)
             held.clear()

@@ -2,13 +2,17 @@
 
 import base64
 import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from io import BytesIO
 
+import numpy as np
 import torch
 from PIL import Image
 
 from relevance_gpu.data.records import Box
-from relevance_gpu.data.thumbnails import data_url
+from relevance_gpu.data.thumbnails import data_url, square_round
+from relevance_gpu.exports.private import people_in
 from relevance_gpu.pages.view import Json
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.sharing.keep import UnsafeCopyError
@@ -19,12 +23,25 @@ from relevance_gpu.sharing.people import (
     as_shares,
     blurred,
 )
+from relevance_gpu.store.run import StoredRun
 from relevance_gpu.vocabulary.tree import kind_of
 
 _SEARCHED_AT = {"src": 224, "frame": 512}
 """The side at which a thumbnail is searched, and a whole frame."""
+_CROP = 1.1, 48
+"""The margin and the least side with which a thumbnail is cut round its object."""
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Shown:
+    """An image's thumbnail or frame, and the people in it as shares of its sides."""
+
+    image: Json
+    key: str
+    picture: Image.Image
+    people: list[Box] = field(default_factory=list)
 
 
 def drop_positions(images: list[Json]) -> None:
@@ -33,35 +50,86 @@ def drop_positions(images: list[Json]) -> None:
             image.pop(name, None)
 
 
-def blur_people(images: list[Json], device: torch.device) -> str:
+def blur_people(images: list[Json], device: torch.device, run: StoredRun | None = None) -> str:
     """Blur them in each image's thumbnail and frame, and return what the page says about that.
 
-    If people cannot be looked for, every picture is blurred whole.
+    The frames are of `run`. If people cannot be looked for, every picture is blurred whole.
     """
     finder, note = PeopleFinder(Hardware.of(device, None).rounding()), "people are blurred"
-    for key, side in _SEARCHED_AT.items():
-        shown = [(i, _decoded(i[key])) for i in images if i.get(key) and i["medium"] != "sound"]
-        shown = [(i, picture) for i, picture in shown if "box" in i or max(picture.size) > TINY]
-        try:
-            found = finder.find([picture for _, picture in shown], side)
-        except UnsafeCopyError as error:
-            log.warning("%s Until then, every picture in the report is blurred.", error)
-            for image in images:
-                image.pop("frame", None)
-            found = [[EVERYTHING]] * len(shown)
-            note = "every picture is blurred, since people could not be looked for"
-        for (image, picture), boxes in zip(shown, found, strict=True):
-            if kind_of(image.get("name")) == "person":
-                boxes = [*boxes, _own_part(image) if key == "frame" else EVERYTHING]
-            if key in image and boxes:
-                image[key] = data_url(blurred(picture, boxes))
+    thumbnails, frames = (_shown(images, key) for key in _SEARCHED_AT)
+    try:
+        for shown, side in zip((thumbnails, frames), _SEARCHED_AT.values(), strict=True):
+            found = people_in(finder, [each.picture for each in shown], side)
+            for each, boxes in zip(shown, found, strict=True):
+                each.people += boxes
+    except UnsafeCopyError as error:
+        log.warning("%s Until then, every picture in the report is blurred.", error)
+        note, frames = "every picture is blurred, since people could not be looked for", []
+        for image in images:
+            image.pop("frame", None)
+        for each in thumbnails:
+            each.people = [EVERYTHING]
+    for frame in frames:
+        frame.people += _named(run, frame.image) if run else []
+        _share(frame, [each for each in thumbnails if _is_in(each.image, frame.image)])
+    for each in thumbnails:
+        if kind_of(each.image.get("name")) == "person":
+            each.people.append(EVERYTHING)
+    for each in (*thumbnails, *frames):
+        if each.people:
+            each.image[each.key] = data_url(blurred(each.picture, each.people))
     return note
 
 
-def _own_part(image: Json) -> Box:
-    """An object's box, as shares of its frame."""
-    left, top, right, bottom = image["window"]
-    return as_shares(image["box"], (right - left, bottom - top), (left, top))
+def _shown(images: list[Json], key: str) -> list[_Shown]:
+    shown = [
+        _Shown(i, key, _decoded(i[key])) for i in images if i.get(key) and i["medium"] != "sound"
+    ]
+    return [each for each in shown if "box" in each.image or max(each.picture.size) > TINY]
+
+
+def _named(run: StoredRun, framed: Json) -> list[Box]:
+    """What the model names a person in that frame, whether or not it has a thumbnail."""
+    left, top, right, bottom = framed["window"]
+    items = run.items(np.flatnonzero(run.picture == run.picture[framed["row"]]))
+    size, people = (right - left, bottom - top), [i for i in items if kind_of(i.name) == "person"]
+    return _seen(as_shares(person.box, size, (left, top)) for person in people)
+
+
+def _seen(shares: Iterable[Box]) -> list[Box]:
+    """Those that are at least partly inside their picture."""
+    return [box for box in shares if max(box[:2]) < 1 and min(box[2:]) > 0]
+
+
+def _is_in(image: Json, framed: Json) -> bool:
+    """Whether it is an object of the same picture, and in the frame's window."""
+    if image["id"] != framed["id"] or "of" in image or "box" not in image:
+        return False
+    box, window = image["box"], framed["window"]
+    return all(window[i] <= box[i] + 1 and box[i + 2] - 1 <= window[i + 2] for i in (0, 1))
+
+
+def _share(frame: _Shown, thumbnails: list[_Shown]) -> None:
+    """Whoever is found in a frame, or in a thumbnail that was cut from it, is blurred in all."""
+    left, top, right, bottom = frame.image["window"]
+    size = right - left, bottom - top
+    crops = []
+    for each in thumbnails:
+        a, b, c, d = each.image["box"]
+        box = a - left, b - top, c - left, d - top
+        crops.append(crop := as_shares(square_round(box, size, *_CROP), size))
+        frame.people += [_placed(person, crop) for person in each.people]
+    for each, (a, b, c, d) in zip(thumbnails, crops, strict=True):
+        whole = -a / (c - a), -b / (d - b), (1 - a) / (c - a), (1 - b) / (d - b)
+        each.people = _seen(_placed(person, whole) for person in frame.people)
+
+
+def _placed(box: Box, part: Box) -> Box:
+    """A box in shares of a `part` of a picture, as shares of the whole."""
+    a, b, c, d = (
+        part[i % 2] + edge * (part[i % 2 + 2] - part[i % 2]) for i, edge in enumerate(box)
+    )
+    return a, b, c, d
 
 
 def _decoded(url: str) -> Image.Image:

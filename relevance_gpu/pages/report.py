@@ -69,7 +69,7 @@ def write_report(path: Path, viewer: Viewer, layout: Map) -> None:
         "unknown": _counts(viewer, results.leads & results.unknown),
         "known": _counts(viewer, results.leads & ~results.unknown),
     }
-    _make_private(data, Keep.of(list(viewer.run.keep)), viewer.detector.known.device)
+    _make_private(data, viewer.run, viewer.detector.known.device)
     path.write_text(render("#pages/report.js", data), "utf-8", newline="\n")
 
 
@@ -87,12 +87,13 @@ def mark_stale(folder: Path) -> None:
             path.write_bytes(page.replace(_BODY, _STALE, 1))
 
 
-def _make_private(data: Json, keep: Keep, device: torch.device) -> None:
+def _make_private(data: Json, run: StoredRun, device: torch.device) -> None:
+    keep = Keep.of(list(run.keep))
     data["examples"] = {number: dict(each) for number, each in data["examples"].items()}
     images = [image for group in data["groups"] for image in group["images"]]
     data["hidden"] = []
     if not keep.people:
-        data["hidden"].append(blur_people([*images, *data["examples"].values()], device))
+        data["hidden"].append(blur_people([*images, *data["examples"].values()], device, run))
     if not keep.positions and (places := data["places"]) and places["positions"]:
         data["hidden"].append("positions are left out")
         places["positions"] = None

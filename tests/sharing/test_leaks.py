@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from contextlib import closing
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -60,7 +61,7 @@ def save(tmp_path, monkeypatch, world):
     scene().save("card/a.jpg", exif=exif, xmp=b"GPSLatitude", comment="46.512345", quality=98)
     scene().save("card/b.png", exif=exif)
 
-    def write(*items, keep=None):
+    def write(*items, keep=None, events=None):
         path = str(tmp_path / "card/a.jpg")
         items = items or (
             Item("a.jpg", path=path, box=ANIMAL, time="2024-03-14T21:00:00", **PLACE),
@@ -70,7 +71,7 @@ def save(tmp_path, monkeypatch, world):
         detector = RelevanceDetector().fit(known.looks, ["fox"] * 3)
         detector.info.examples = choose_examples(known)
         batch = Objects(world.draw(["a1"], len(items))[0], list(items))
-        Run(StoredRun.of(batch, None, {"threshold": 0.0}), ModelFiles(detector)).save("run", keep)
+        Run(StoredRun.of(batch, events, {"threshold": 0.0}), ModelFiles(detector)).save("run", keep)
 
     return write
 
@@ -152,6 +153,48 @@ def test_what_the_model_names_a_person_is_blurred_though_the_search_missed_it(sa
     assert frame.size == (320, 240) and not is_sharp(frame) and not is_sharp(thumbnail)
     export_run("run", "yolo", "out")
     assert not is_sharp(Image.open("out/images/a.jpg"))
+
+
+def finding_only(monkeypatch, side):
+    """The search misses everyone, unless the picture is searched at that side."""
+    find = people.PeopleFinder.find
+    monkeypatch.setattr(
+        people.PeopleFinder,
+        "find",
+        lambda self, images, at: find(self, images, at) if at == side else [[] for _ in images],
+    )
+
+
+@pytest.mark.parametrize("side", [224, 512], ids=["a thumbnail", "the frame"])
+def test_who_is_found_in_one_view_of_a_picture_is_blurred_in_all(save, monkeypatch, tmp_path, side):
+    finding_only(monkeypatch, side)
+    boxes = ANIMAL, (10, 5, 130, 125), (40, 60, 50, 70)
+    items = [Item("a.jpg", path=str(tmp_path / "card/a.jpg"), box=box) for box in boxes]
+    save(*items, events=torch.arange(3))
+    page = report()[0]
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    Path("own.html").write_text(json.dumps(data["groups"]))
+    pictures = report("own.html")[1]
+    assert len(pictures) == 4 and not any(shows(picture, "person") for picture in pictures)
+    assert sum(shows(picture, "animal") for picture in pictures) == 2
+
+
+def test_a_named_person_with_no_thumbnail_is_blurred_in_anothers_frame(save, monkeypatch, tmp_path):
+    finding_only(monkeypatch, None)
+    animal = Item("a.jpg", path=str(tmp_path / "card/a.jpg"), box=ANIMAL)
+    person = replace(animal, box=(20, 10, 80, 110), name="person", name_confidence=0.9)
+    for items in ((animal, person), (person, animal)):  # one event, which either may lead
+        save(*items)
+        (frame,) = (picture for picture in report()[1] if picture.size == (320, 240))
+        assert not shows(frame, "person") and shows(frame, "animal")
+
+
+def test_a_small_picture_is_searched_at_its_own_size_too(save, monkeypatch):
+    finding_only(monkeypatch, 320)
+    save()
+    (frame,) = (picture for picture in report()[1] if picture.size == (320, 240))
+    export_run("run", "yolo", "out")
+    assert not shows(frame, "person") and not shows(Image.open("out/images/a.jpg"), "person")
 
 
 def test_keeping_both_copies_the_files_and_a_mistyped_word_is_refused(save):
