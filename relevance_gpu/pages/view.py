@@ -90,6 +90,7 @@ class Viewer:
             "unit": self.unit,
             "hasBoxes": self.has_boxes,
             "totals": dict(zip(BUCKETS, totals.tolist(), strict=True)),
+            "filtered": among is not True,
             "alerts": int(results.alert.sum()),
             "confirmedKnown": int((results.alert & ~results.unknown).sum()),
             "skipped": len(self.run.skipped),

@@ -176,6 +176,25 @@ def test_every_count_of_alerts_is_the_same_and_says_what_it_counts(
     expect(page.locator("#subtitle")).to_contain_text("150 images · an event is")
 
 
+def test_the_count_of_alerts_says_that_it_ignores_a_filter(site, footage, page, review):
+    review("#tab=OOD_R&camera=north")
+    count = sum(row["alert"] == "true" for row in table(site.run / "objects.csv"))
+    assert counts(page)["OOD_R"] < count
+    expect(page.locator("#threshold-alerts")).to_have_text(f"{count} alerts in all")
+
+
+def test_a_class_says_how_many_of_its_examples_it_shows(page, review):
+    review("#tab=classes")
+    first = page.locator(".class").first
+    expect(first).to_contain_text(f"60 examples, showing {first.locator('.example').count()} ")
+
+
+def test_no_tab_is_cut_off_on_a_laptop(footage, page, review):
+    review()
+    assert page.locator("#filters select").count() == 3
+    assert page.evaluate("lists.scrollWidth - lists.clientWidth") == 0
+
+
 def test_a_no_on_one_of_a_pictures_objects_shows_in_its_row(site, begin):
     boxes = [replace(site.batch.items[row], id=id_, box=(row, 0, row + 1, 9)) for row, id_ in PAIRS]
     batch = replace(site.batch.take([row for row, _ in PAIRS]), items=boxes)

@@ -80,6 +80,8 @@ def test_an_event_is_split_joined_and_counted_in_the_whole_frame(site, footage, 
     at = int(re.findall(r"\d+", page.inner_text("#enlarged h2"))[0])
     assert events(site)[at - 1] != events(site)[at] == events(site)[at + 1]
     expect(page.locator(".frame")).to_have_count(2)
+    for frames in ("×3", "×2"):
+        expect(page.locator(".tile .frames", has_text=frames)).to_have_count(1)
 
     press(page, "g")
     page.locator(f".neighbour[title$='/{at - 1}.jpg']:has(img[src*='box=200'])").click()

@@ -2,14 +2,16 @@
 
 import { h } from "#pages/dom.js";
 import { exampleFigure } from "#pages/images.js";
-import { plural } from "#pages/numbers.js";
+import { number, plural } from "#pages/numbers.js";
 
 export function drawClasses(page) {
   const { classes, examples, unit } = page.view;
   const examplesOf = Map.groupBy(Object.values(examples), ({ label }) => label);
   return classes.map((known) => {
     const { name, relevant, seen } = known;
-    const counts = `${plural(known.examples, "example")} · ${plural(seen, unit)} in this run`;
+    const shown = examplesOf.get(name) ?? [];
+    const cut = shown.length < known.examples ? `, showing ${number(shown.length)}` : "";
+    const counts = `${plural(known.examples, "example")}${cut} · ${plural(seen, unit)} in this run`;
     return h(
       "section.group.class",
       {},
@@ -28,7 +30,7 @@ export function drawClasses(page) {
       h(
         "div.tiles",
         {},
-        examplesOf.get(name)?.map((example) => exampleFigure(page, example)),
+        shown.map((example) => exampleFigure(page, example)),
       ),
     );
   });

@@ -12,6 +12,7 @@ class Tile {
   constructor(page, image) {
     this.page = page;
     this.score = h("span.badge.score");
+    this.frames = h("span.badge.frames");
     const enlarge = () => page.enlarge(this);
     this.node = h(
       "div.tile",
@@ -19,7 +20,7 @@ class Tile {
       face(image, page.source("thumbnail", image)),
       this.score,
       image.name && h("span.badge.guess", {}, image.name),
-      image.frames > 1 && h("span.badge.frames", { title: plural(image.frames, "frame") }, `×${number(image.frames)}`),
+      this.frames,
       image.similarity !== undefined && when(image) && h("span.badge.date", {}, when(image).slice(0, 10)),
     );
     // Except on a screenful, the buttons show only under the pointer. They are most of a tile's cost.
@@ -53,6 +54,9 @@ class Tile {
     this.node.classList.toggle("named", Boolean(image.named));
     const text = this.moved ? `→ ${image.leads ? LABELS[image.bucket].toLowerCase() : "another tile"}` : verdict(image);
     refill(this.score, this.pending === null ? text : "…");
+    const frames = image.frames ?? 1; // a split or a join changes them
+    Object.assign(this.frames, { hidden: frames === 1, title: plural(frames, "frame") });
+    refill(this.frames, frames > 1 && `×${number(frames)}`);
   }
 }
 
@@ -93,14 +97,16 @@ class Group {
     const rejected = view.tab === "OOD_I" || images.every(({ answer }) => answer === 0);
     const chosen = isRelevant(BUCKETS.indexOf(view.tab)) ? likeRelevant : like;
     const examples = chosen.map((i) => view.examples[i]);
-    const names = [...new Set(examples.map(({ label }) => label))].join(", ") || nearest;
+    const labels = [...new Set(examples.map(({ label }) => label))];
+    const names = labels.join(", ") || nearest;
+    const lead = rejected ? `Nearest known ${labels.length > 1 ? "classes" : "class"}: ` : "Resembles ";
     const distances = closest.map(([name, distance]) => `${name} (${distance.toFixed(2)})`).join(", ");
     return (
       names &&
       h(
         "div.why",
         {},
-        h("p", {}, h("span.quiet", {}, rejected ? "Nearest known class: " : "Resembles "), h("b", {}, names)),
+        h("p", {}, h("span.quiet", {}, lead), h("b", {}, names)),
         examples.map((example) => exampleFigure(this.page, example)),
         distances && h("p.quiet", { title: "Wasserstein distances" }, `Closest to ${distances}`),
       )

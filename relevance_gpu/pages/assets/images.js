@@ -26,7 +26,7 @@ export function details(image) {
     ["Relevance", image.relevance?.toFixed(3)],
     ["Novelty", image.novelty?.toPrecision(3)],
     ["Nearest class", image.nearest || undefined],
-    [image.of === "examples" ? "Example of" : "Label in source", image.label],
+    [image.of === "examples" ? "Example of" : "Label in source", image.label === image.group ? undefined : image.label],
     ["Camera", image.group],
     ["Taken", image.time && when(image)],
     ["In the video", image.seconds === undefined ? undefined : minutes(image.seconds)],

@@ -11,7 +11,7 @@ export function stopOf({ stops }, threshold) {
 
 /** Draw the slider at `threshold`, under a bar for each stop, so that a gap in the scores shows as a cliff. */
 export function drawThreshold(view, threshold = view.threshold, alerts = view.alerts) {
-  const { stops, moved, confirmedKnown } = view;
+  const { stops, moved, confirmedKnown, filtered } = view;
   const chosen = stopOf(view, threshold);
   const bars = (from, to) =>
     stops
@@ -26,6 +26,7 @@ export function drawThreshold(view, threshold = view.threshold, alerts = view.al
   Object.assign(byId("threshold"), { max: stops.length - 1, value: chosen, ariaValueText: text });
   byId("threshold-value").value = text;
   const parts = `: ${number(alerts - confirmedKnown)} new, and ${number(confirmedKnown)} known that you confirmed`;
-  byId("threshold-alerts").textContent = plural(alerts, "alert") + (confirmedKnown ? parts : "");
+  byId("threshold-alerts").textContent =
+    plural(alerts, "alert") + (filtered ? " in all" : "") + (confirmedKnown ? parts : "");
   byId("reset").disabled = !moved;
 }
