@@ -2,6 +2,7 @@
 
 import base64
 import logging
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from io import BytesIO
@@ -41,7 +42,9 @@ class _Shown:
     image: Json
     key: str
     picture: Image.Image
-    people: list[Box] = field(default_factory=list)
+    found: list[Box] = field(default_factory=list)
+    others: list[Box] = field(default_factory=list)
+    """Those who were found in another view of the picture."""
 
 
 def drop_positions(images: list[Json]) -> None:
@@ -61,23 +64,27 @@ def blur_people(images: list[Json], device: torch.device, run: StoredRun | None 
         for shown, side in zip((thumbnails, frames), _SEARCHED_AT.values(), strict=True):
             found = people_in(finder, [each.picture for each in shown], side)
             for each, boxes in zip(shown, found, strict=True):
-                each.people += boxes
+                each.found += boxes
     except UnsafeCopyError as error:
         log.warning("%s Until then, every picture in the report is blurred.", error)
         note, frames = "every picture is blurred, since people could not be looked for", []
         for image in images:
             image.pop("frame", None)
         for each in thumbnails:
-            each.people = [EVERYTHING]
+            each.found = [EVERYTHING]
+    windows = defaultdict(list)  # several objects may each carry a copy of one frame
     for frame in frames:
-        frame.people += _named(run, frame.image) if run else []
-        _share(frame, [each for each in thumbnails if _is_in(each.image, frame.image)])
+        windows[frame.image["id"], *frame.image["window"]].append(frame)
+    for copies in windows.values():
+        framed = copies[0].image
+        copies[0].found += _named(run, framed) if run else []
+        _share(copies, [each for each in thumbnails if _is_in(each.image, framed)])
     for each in thumbnails:
         if kind_of(each.image.get("name")) == "person":
-            each.people.append(EVERYTHING)
+            each.found.append(EVERYTHING)
     for each in (*thumbnails, *frames):
-        if each.people:
-            each.image[each.key] = data_url(blurred(each.picture, each.people))
+        if people := dict.fromkeys(each.found + each.others):
+            each.image[each.key] = data_url(blurred(each.picture, people))
     return note
 
 
@@ -109,19 +116,18 @@ def _is_in(image: Json, framed: Json) -> bool:
     return all(window[i] <= box[i] + 1 and box[i + 2] - 1 <= window[i + 2] for i in (0, 1))
 
 
-def _share(frame: _Shown, thumbnails: list[_Shown]) -> None:
+def _share(frames: list[_Shown], thumbnails: list[_Shown]) -> None:
     """Whoever is found in a frame, or in a thumbnail that was cut from it, is blurred in all."""
-    left, top, right, bottom = frame.image["window"]
-    size = right - left, bottom - top
-    crops = []
+    left, top, right, bottom = frames[0].image["window"]
+    size, parts = (right - left, bottom - top), [(frame, EVERYTHING) for frame in frames]
     for each in thumbnails:
         a, b, c, d = each.image["box"]
-        box = a - left, b - top, c - left, d - top
-        crops.append(crop := as_shares(square_round(box, size, *_CROP), size))
-        frame.people += [_placed(person, crop) for person in each.people]
-    for each, (a, b, c, d) in zip(thumbnails, crops, strict=True):
+        crop = square_round((a - left, b - top, c - left, d - top), size, *_CROP)
+        parts.append((each, as_shares(crop, size)))
+    people = [(each, _placed(person, part)) for each, part in parts for person in each.found]
+    for each, (a, b, c, d) in parts:
         whole = -a / (c - a), -b / (d - b), (1 - a) / (c - a), (1 - b) / (d - b)
-        each.people = _seen(_placed(person, whole) for person in frame.people)
+        each.others += _seen(_placed(person, whole) for by, person in people if by is not each)
 
 
 def _placed(box: Box, part: Box) -> Box:

@@ -179,6 +179,18 @@ def test_who_is_found_in_one_view_of_a_picture_is_blurred_in_all(save, monkeypat
     assert sum(shows(picture, "animal") for picture in pictures) == 2
 
 
+def test_a_crowded_picture_blurs_each_person_once_for_each_view(save, monkeypatch, tmp_path):
+    def counting(image, boxes):
+        assert len(boxes) <= 12
+        return people.blurred(image, boxes)
+
+    monkeypatch.setattr("relevance_gpu.pages.private.blurred", counting)
+    first = Item("a.jpg", path=str(tmp_path / "card/a.jpg"), name="fox")
+    items = [replace(first, box=(10, 5, 130, 125 + n), name_confidence=n / 8) for n in range(5)]
+    save(*items, events=torch.arange(5))
+    assert not any(shows(picture, "person") for picture in report()[1])
+
+
 def test_a_named_person_with_no_thumbnail_is_blurred_in_anothers_frame(save, monkeypatch, tmp_path):
     finding_only(monkeypatch, None)
     animal = Item("a.jpg", path=str(tmp_path / "card/a.jpg"), box=ANIMAL)
