@@ -208,7 +208,7 @@ def test_tabs_and_groups_count_a_videos_events(site, page, review):
     frames = [Item(f"clip.mp4#t={i}", seconds=float(i)) for i in range(300)]
     site.triage(replace(site.batch, items=frames), torch.arange(300) // 10, threshold=0.0)
     review()
-    in_groups = [text.split() for text in page.locator(".group h2 small").all_inner_texts()]
+    in_groups = [text.split() for text in page.locator(".group h2 small").all_text_contents()]
     assert {unit.rstrip("s") for _, unit in in_groups} == {"event"}
     assert sum(int(count) for count, _ in in_groups) == counts(page)["OOD_R"] == len(shown(page))
     expect(page.locator("#tab-OOD_R")).to_contain_text(f"{len(site.alerts())} events")

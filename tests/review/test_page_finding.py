@@ -27,7 +27,7 @@ def test_classes_are_listed_with_their_counts_and_relevance(site, page, review):
     known = [row["nearest_class"] for row in site.results() if row["bucket"].startswith("ID")]
     expect(page.locator(".class h2")).to_have_text(
         [
-            f"{name}{tag}60 examples · {known.count(name)} images in this run"
+            f"{name}{tag}60 examples, showing 16 · {known.count(name)} images in this run"
             for name, tag in (("car", "matters"), ("bird", "does not matter"))
         ]
     )
