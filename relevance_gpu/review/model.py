@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,10 @@ class LockedModel:
         parts: dict[str, Any] | None = None,
     ) -> None:
         """`parts` are the keywords of `RelevancePipeline.load` that give the user's own."""
-        opened = partial(RelevancePipeline.load, gpus=gpus, **parts or {})
+
+        def opened(path: Path) -> RelevancePipeline:
+            return RelevancePipeline.load(path, gpus=gpus, **parts or {})
+
         loaded = cache(opened)
 
         def load(path: Path) -> RelevanceDetector:
