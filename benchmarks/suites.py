@@ -59,7 +59,7 @@ def load(folder: Path, suite: str, encoder: str = "") -> Data:
 def large(data: Data, repeats: int = 1) -> Iterator[Task]:
     """One or three classes of a group are known, and the batch is every test image."""
     for episode in episodes(data, repeats):
-        yield _photographs(data, episode.group, np.flatnonzero(episode.train), episode.test)
+        yield photographs(data, episode.group, np.flatnonzero(episode.train), episode.test)
 
 
 def small(data: Data, repeats: int = 1) -> Iterator[Task]:
@@ -72,10 +72,10 @@ def small(data: Data, repeats: int = 1) -> Iterator[Task]:
             known = rng.permutation(np.flatnonzero(data.train & data.among(kin[:1])))[:10]
             classes = (np.flatnonzero(~data.train & data.among([c])) for c in [*kin, *others])
             parts = [rng.permutation(rows)[: rng.choice([8, 20, 50])] for rows in classes]
-            yield _photographs(data, group, known, np.concatenate(parts))
+            yield photographs(data, group, known, np.concatenate(parts))
 
 
-def _photographs(data: Data, group: list[str], known: np.ndarray, batch: np.ndarray) -> Task:
+def photographs(data: Data, group: list[str], known: np.ndarray, batch: np.ndarray) -> Task:
     same = data.among(np.unique(data.labels[known]))[batch]
     kin, rows = data.among(group)[batch] & ~same, np.arange(len(batch))
     points = data.points[known], data.labels[known], data.points[batch]
@@ -95,21 +95,23 @@ def field_rows(folder: Path) -> tuple[Objects, list[Tensor]]:
 def in_the_field(folder: Path, part: str) -> Iterator[Task]:
     """The tasks of `field.py` on objects, as far as they are in `part`."""
     truth, (objects, examples) = field.read_truth(folder, 1), field_rows(folder)
-    ids, events = np.array([item.id for item in objects.items]), find_events(objects).numpy()
+    for task, known in zip(field.tasks(folder, truth, 2), examples, strict=True):
+        if field_part(folder.name, task.group, task.known) == part:
+            others = np.array([item.id not in task.examples for item in objects.items])
+            yield of_objects(objects, task, known).only(others)
+
+
+def of_objects(objects: Objects, task: field.Task, known: Tensor) -> Task:
+    """A field task with all of a set's objects as its batch."""
+    ids, empty = (np.array([getattr(i, name) for i in objects.items]) for name in ("id", "empty"))
     boxes = [
         dict(zip(field.SIDES, i.box or [None] * 4, strict=True), id=i.id) for i in objects.items
     ]
-    empty = np.array([item.empty for item in objects.items])
-    for task, known in zip(field.tasks(folder, truth, 2), examples, strict=True):
-        if field_part(folder.name, task.group, task.known) == part:
-            same, kin = (
-                np.array([task.holds(i, c) for i in ids]) for c in ([task.known], task.group)
-            )
-            asked = task, replace(task, group=[task.known])
-            shows = np.sum([[each.overlap(box) >= 0.1 for box in boxes] for each in asked], 0)
-            rows = np.unique(ids, return_inverse=True)[1], events, empty
-            whole = Task(known, None, objects.embeddings, same, kin & ~same, shows, *rows, 2)
-            yield whole.only(~np.isin(ids, task.examples))
+    same, kin = (np.array([task.holds(i, c) for i in ids]) for c in ([task.known], task.group))
+    asked = task, replace(task, group=[task.known])
+    shows = np.sum([[each.overlap(box) >= 0.1 for box in boxes] for each in asked], 0)
+    rows = np.unique(ids, return_inverse=True)[1], find_events(objects).numpy(), empty
+    return Task(known, None, objects.embeddings, same, kin & ~same, shows, *rows, 2)
 
 
 def probes(task: Task) -> dict[str, np.ndarray]:

@@ -77,11 +77,11 @@ def inlined(
     pictures = defaultdict(list)
     for place, item in enumerate(items):
         if item.path is not None:
-            pictures[replace(item, box=None, label=None)].append(place)
+            pictures[item.id, item.path, item.seconds, item.content].append(place)
 
-    def draw(whole: Item, places: list[int]) -> None:
+    def draw(places: list[int]) -> None:
         boxed = [(place, box) for place in places if (box := items[place].box)]
-        with opened(whole) as picture:
+        with opened(replace(items[places[0]], box=None)) as picture:
             for place in places:
                 found[place]["src"] = data_url(_crop(picture, items[place], size))
             firsts = {window_of(box, picture.size): p for p, box in boxed[::-1] if p < framed}
@@ -89,19 +89,19 @@ def inlined(
                 frame = data_url(frame_of(picture, window, _FRAME))
                 found[place] |= {"frame": frame, "window": window}
 
-    def attempt(whole: Item) -> None:
+    def attempt(places: list[int]) -> None:
         with suppress(InputError, OSError):
-            draw(whole, pictures[whole])
+            draw(places)
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(attempt, pictures))
+        list(pool.map(attempt, pictures.values()))
     return found
 
 
 def _crop(picture: Picture, item: Item, size: int) -> Image.Image:
     if is_sound(item.path or ""):
         return picture.read().resize((size, size))
-    box = item.box and square_round(item.box, picture.size, _MARGIN, _LEAST_SIDE)
+    box = item.box and cropped_round(item.box, picture.size)
     return _shrunk(picture, box, size)
 
 
@@ -111,6 +111,11 @@ def _shrunk(picture: Picture, box: Box | None, size: int) -> Image.Image:
     short, long = sorted((right - left, bottom - top))
     part = picture.read(box, max(1, int(size * short / long)))
     return part if max(part.size) <= size else ImageOps.contain(part, (size, size))
+
+
+def cropped_round(box: Box, size: Size) -> Box:
+    """The part of a picture that an object's thumbnail shows."""
+    return square_round(box, size, _MARGIN, _LEAST_SIDE)
 
 
 def square_round(box: Box, size: Size, margin: float, least: int) -> Box:

@@ -216,8 +216,8 @@ class TextTower(nn.Module):
         tokens = self.words[ids.to(device).flatten()[firsts]] + self.places[firsts % ids.shape[1]]
         for layer in self.layers:
             assert isinstance(layer, Layer)
-            parts = layer.parts(tokens)[nodes].permute(2, 0, 3, 1, 4)
-            attended = functional.scaled_dot_product_attention(*parts, is_causal=True)
+            query, key, value = layer.parts(tokens)[nodes].permute(2, 0, 3, 1, 4)
+            attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
             tokens = layer.finish(tokens, attended.transpose(1, 2).flatten(0, 1)[firsts])
         return self.norm(tokens[nodes[:, -1]]) @ self.projection
 

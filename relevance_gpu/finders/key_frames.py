@@ -94,5 +94,5 @@ def _followed(following: _Following, seen: Found, frames: Frames) -> Iterator[tu
                 for box, (row, move) in zip(moved, moves.items(), strict=True)
             }
             if len(origins) == len(moved):
-                changes = {"boxes": moved, "key": picture, "origins": origins}
-                yield item.id, replace(seen.only([*moves]), unsure=True, **changes)
+                kept = replace(seen.only([*moves]), unsure=True)
+                yield item.id, replace(kept, boxes=moved, key=picture, origins=origins)

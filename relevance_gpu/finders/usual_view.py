@@ -115,7 +115,7 @@ class UsualView:
         """
         if not surveys:
             return []
-        count, changes = min(self.seen, self.memory), {}
+        count, changes = min(self.seen, self.memory), dict[int, Change]()
         gap = min(_BURST, min(self.passed, self.memory) // 4)
         apart = abs(self._numbers[:count] - np.array(numbers)[:, None]) > gap
         # One peer from each stretch of pictures, or a long visit would supply them all.

@@ -66,7 +66,7 @@ class RelevanceModule(GradientFreeModule):
         super().__init__()
         self.save_hyperparameters(ignore=["finder", *["encoder"] * isinstance(encoder, nn.Module)])
         self.hparams["detector"] = detector and labelled(detector)  # a checkpoint holds no code
-        self._hparams_initial["detector"] = self.hparams["detector"]
+        vars(self)["_hparams_initial"]["detector"] = self.hparams["detector"]
         self.pipeline = RelevancePipeline(
             encoder,
             namer=namer,
@@ -91,7 +91,7 @@ class RelevanceModule(GradientFreeModule):
         return module
 
     @classmethod
-    def load_from_checkpoint(cls, *args: Any, **keywords: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, *args: Any, **keywords: Any) -> Self:
         """As Lightning's, except that no `class_path` in the file is ever imported."""
         return super().load_from_checkpoint(*args, **keywords, _instantiator=None)
 
@@ -156,7 +156,8 @@ class RelevanceModule(GradientFreeModule):
         self._add(batch, self._measured[dataloader_idx])
         if not isinstance(batch, Part) and each_batch_is_read(self.trainer):
             return self._predict(dataloader_idx, independent=True)[0]
-        if not (loop := self.trainer.predict_loop).batch_progress.is_last_batch:
+        loop: Any = self.trainer.predict_loop  # its progress has more than its type says
+        if not loop.batch_progress.is_last_batch:
             return {}
         kept = loop.predictions if loop.num_dataloaders > 1 else [loop.predictions]
         for loader in sorted(self._measured):

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from relevance_gpu.data.records import Box
-from relevance_gpu.data.thumbnails import data_url, square_round
+from relevance_gpu.data.thumbnails import cropped_round, data_url
 from relevance_gpu.exports.private import people_in
 from relevance_gpu.pages.view import Json
 from relevance_gpu.pipeline.hardware import Hardware
@@ -29,8 +29,6 @@ from relevance_gpu.vocabulary.tree import kind_of
 
 _SEARCHED_AT = {"src": 224, "frame": 512}
 """The side at which a thumbnail is searched, and a whole frame."""
-_CROP = 1.1, 48
-"""The margin and the least side with which a thumbnail is cut round its object."""
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +58,11 @@ def blur_people(images: list[Json], device: torch.device, run: StoredRun | None 
     """
     finder, note = PeopleFinder(Hardware.of(device, None).rounding()), "people are blurred"
     thumbnails, frames = (_shown(images, key) for key in _SEARCHED_AT)
+    framed_ids = {frame.image["id"] for frame in frames}
+    # A person's thumbnail is blurred whole, so it is searched only for the sake of its frame.
+    unsure = [t for t in thumbnails if not _is_person(t.image) or t.image["id"] in framed_ids]
     try:
-        for shown, side in zip((thumbnails, frames), _SEARCHED_AT.values(), strict=True):
+        for shown, side in zip((unsure, frames), _SEARCHED_AT.values(), strict=True):
             found = people_in(finder, [each.picture for each in shown], side)
             for each, boxes in zip(shown, found, strict=True):
                 each.found += boxes
@@ -80,12 +81,16 @@ def blur_people(images: list[Json], device: torch.device, run: StoredRun | None 
         copies[0].found += _named(run, framed) if run else []
         _share(copies, [each for each in thumbnails if _is_in(each.image, framed)])
     for each in thumbnails:
-        if kind_of(each.image.get("name")) == "person":
+        if _is_person(each.image):
             each.found.append(EVERYTHING)
     for each in (*thumbnails, *frames):
         if people := dict.fromkeys(each.found + each.others):
             each.image[each.key] = data_url(blurred(each.picture, people))
     return note
+
+
+def _is_person(image: Json) -> bool:
+    return kind_of(image.get("name")) == "person"
 
 
 def _shown(images: list[Json], key: str) -> list[_Shown]:
@@ -122,7 +127,7 @@ def _share(frames: list[_Shown], thumbnails: list[_Shown]) -> None:
     size, parts = (right - left, bottom - top), [(frame, EVERYTHING) for frame in frames]
     for each in thumbnails:
         a, b, c, d = each.image["box"]
-        crop = square_round((a - left, b - top, c - left, d - top), size, *_CROP)
+        crop = cropped_round((a - left, b - top, c - left, d - top), size)
         parts.append((each, as_shares(crop, size)))
     people = [(each, _placed(person, part)) for each, part in parts for person in each.found]
     for each, (a, b, c, d) in parts:

@@ -105,8 +105,9 @@ def _decoded(files: list[bytearray], device: torch.device) -> list[Tensor | None
     """Upright pixels [3, H, W], or None for a file that the decoder refuses."""
     from torchcodec.decoders import decode_jpeg
 
+    encoded = [torch.frombuffer(file, dtype=torch.uint8) for file in files]
     try:
-        return decode_jpeg([torch.frombuffer(f, dtype=torch.uint8) for f in files], device=device)
+        return [*decode_jpeg(encoded, device=device)]
     except RuntimeError:
         return [None] if len(files) == 1 else [_decoded([file], device)[0] for file in files]
 

@@ -59,7 +59,7 @@ def add_examples(
     fitted = len(detector.known) - len(detector.added_origins)
     added = Rows(detector.known[fitted:].cpu(), detector.added_origins.cpu())
     places = fitted + named.last_in(added).numpy()
-    for label in np.unique(labels[first:]):
+    for label in np.unique(labels[first:]).tolist():
         new = np.flatnonzero((places >= first) & (labels[places] == label))[:_CANDIDATES]
         if len(chosen := new[_cover(run.looks[rows[new]], _PER_CLASS[1] - shown[label])]):
             info.examples += described(places[chosen].tolist(), [*run.items(rows[chosen])], opened)

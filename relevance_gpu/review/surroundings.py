@@ -29,7 +29,7 @@ def surroundings(session: Session, row: int, window: Window | None) -> Json:
         "frames": viewer.images_of(_frames(viewer, row)),
         "neighbours": viewer.images_of(_neighbours(session, row)),
         "zones": session.zones.get(camera_of(run.item(row)), []),
-        "count": int(run.amended.count[row]) if run.amended else 0,
+        "count": int(run.amended.individuals[row]) if run.amended else 0,
     }
 
 

@@ -79,7 +79,7 @@ class Detr(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         features = self.backbone(pixels)
-        places = _places(*features.shape[1:3], self.queries.shape[1], pixels.device)
+        places = _places(features.shape[1], features.shape[2], self.queries.shape[1], pixels.device)
         picture = self.project(features.flatten(1, 2))
         for layer in self.encoder:
             picture = layer(picture, places)

@@ -40,7 +40,7 @@ class Amended(NamedTuple):
 
     event: np.ndarray
     ignored: np.ndarray
-    count: np.ndarray
+    individuals: np.ndarray
     """The most individuals seen at once in the row's event; 0 where nobody has said."""
 
 

@@ -51,7 +51,7 @@ class Tables:
         columns = {name: run.rows[name] for name in ("id", *_WHEN_AND_WHERE, *BOX, *_NAME)}
         columns |= {"event": pa.array(run.event), "empty": pa.array(run.surely_empty)}
         if run.amended:
-            columns["count"] = pa.array(run.amended.count, mask=run.amended.count == 0)
+            columns["count"] = pa.array(run.amended.individuals, mask=run.amended.individuals == 0)
         if for_spreadsheets:
             columns |= {
                 name: as_text(columns[name].to_pylist()) for name in ("id", "group", "time", "name")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from relevance_gpu.encoders import dinov2
-from relevance_gpu.encoders.transformer import attend
+from relevance_gpu.encoders.transformer import Layer, attend
 from relevance_gpu.finders.base import NoFinderError
 
 REPOSITORY = dinov2.REPOSITORY
@@ -33,7 +33,9 @@ class PatchNetwork(nn.Module):
     def __init__(self, network: dinov2.Dinov2) -> None:
         super().__init__()
         self.tokens, self.norm = network.tokens, network.norm
-        *layers, self.last = network.layers
+        *layers, last = network.layers
+        assert isinstance(last, Layer)
+        self.last = last
         self.lower, self.upper = nn.Sequential(*layers[:_MIDDLE]), nn.Sequential(*layers[_MIDDLE:])
 
     def forward(self, inputs: Tensor) -> Patches:

@@ -25,7 +25,8 @@ from relevance_gpu.ops.compiling import give_numba_a_folder
 
 give_numba_a_folder()
 entry = njit(cache=True, nogil=True, error_model="numpy")
-inner = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner = njit(error_model="numpy", forceinline=True, **_NO_WRAPPERS)
 # For a large function with one caller. An `inner` one is compiled alone and again in each caller.
 pasted = njit(error_model="numpy", inline="always")
 
