@@ -18,6 +18,7 @@ from relevance_gpu.cli.main import main
 from relevance_gpu.encoders.base import Encoder
 from relevance_gpu.finders import usual_view
 from relevance_gpu.finders.networks import patches
+from relevance_gpu.pipeline import device_copies, finding
 from relevance_gpu.pipeline.hardware import Hardware
 from relevance_gpu.studies.evaluation import Evaluation
 
@@ -96,6 +97,25 @@ def test_it_catches_a_planted_mistake(pipeline, clip, monkeypatch):
     monkeypatch.setattr(usual_view, "_tokens", lambda cells: tokens(cells).cpu())
     with pytest.raises(RuntimeError, match="two devices"):
         pipeline.triage(clip)
+
+
+def test_pictures_that_are_decoded_there_give_the_same_objects(
+    pipeline, clip, mode, monkeypatch, tmp_path
+):
+    camera, decode = scene(5, (800, 700)), device_copies._decoded
+    for number in range(12):
+        camera.frame(*[BUS] * (number == 7)).save(tmp_path / f"{number:02}.jpg")
+    source = [*sorted(tmp_path.glob("*.jpg")), clip]
+    expected = pipeline.embed(source, objects="auto")
+    monkeypatch.setenv("RELEVANCE_GPU_CACHE", str(tmp_path / "another"))
+    monkeypatch.setattr(finding, "decodes_jpegs", lambda _: True)
+    monkeypatch.setattr(
+        device_copies, "_decoded", lambda files, to: [p.to(to) for p in decode(files, "cpu")]
+    )
+    found = pipeline.embed(source, objects="auto")
+    assert "round_" in mode.ran
+    assert [(i.id, i.empty) for i in found.items] == [(i.id, i.empty) for i in expected.items]
+    assert torch.cosine_similarity(found.looks, expected.looks).mean() > 0.99
 
 
 @on_apple

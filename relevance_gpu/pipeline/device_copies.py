@@ -1,11 +1,11 @@
-"""The copies of pictures, held and resized on a GPU. With TorchCodec, JPEGs are decoded there too.
+"""The copies of pictures on a GPU, which decodes JPEGs with nvJPEG and does all the resizing.
 
-Threads that decode and resize on the host feed a GPU a few hundred small pictures a second at best.
+On the host, that work is over half of a triage with a GPU.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -23,14 +23,9 @@ _PIXELS_AT_ONCE = 2**28
 _MOST_BYTES = 2 << 30
 
 
-def jpeg_decoder(device: torch.device) -> str:
-    """What decodes plain JPEGs for the networks that run on `device`."""
-    return "nvJPEG" if device.type == "cuda" and _has_torchcodec() else "Pillow"
-
-
-@cache
-def _has_torchcodec() -> bool:
-    return find_spec("torchcodec") is not None
+def decodes_jpegs(device: torch.device) -> bool:
+    """Whether it can, which takes the extra `nvjpeg`."""
+    return device.type == "cuda" and find_spec("torchcodec") is not None
 
 
 class HeldOnDevice(Held):
@@ -39,13 +34,12 @@ class HeldOnDevice(Held):
     def __init__(self, device: torch.device) -> None:
         share = torch.cuda.mem_get_info(device)[0] // 8 if device.type == "cuda" else _MOST_BYTES
         super().__init__(min(share, _MOST_BYTES))
-        self.device, self._decodes = device, jpeg_decoder(device) == "nvJPEG"
-        self._pixels_at_once = min(share // 3, _PIXELS_AT_ONCE)
+        self.device, self._pixels_at_once = device, min(share // 3, _PIXELS_AT_ONCE)
 
     def copies(
         self, reader: PictureReader, files: list[list[Item]], each: Callable[..., Any]
     ) -> list[Readings]:
-        jpegs = [*each(_plain_jpeg, files)] if self._decodes else []
+        jpegs = each(_plain_jpeg, files)
         found: dict[int, Readings] = {}
         for part in self._parts({n: jpeg for n, jpeg in enumerate(jpegs) if jpeg}):
             decoded = _decoded([jpeg.data for jpeg in part.values()], self.device)

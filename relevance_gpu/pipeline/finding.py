@@ -26,12 +26,12 @@ from relevance_gpu.finders.tiles import Tiles
 from relevance_gpu.finders.ways import WAYS, Context
 from relevance_gpu.finders.whole import WholePicture
 from relevance_gpu.finders.zones import Zones
-from relevance_gpu.pipeline.device_copies import jpeg_decoder
+from relevance_gpu.pipeline.device_copies import HeldOnDevice, decodes_jpegs
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.frames import FileFrames
 from relevance_gpu.pipeline.meaning import with_meaning
 from relevance_gpu.pipeline.options import SEARCHES
-from relevance_gpu.pipeline.readers import PictureReader
+from relevance_gpu.pipeline.readers import Held, PictureReader
 from relevance_gpu.pipeline.sources import Source
 from relevance_gpu.pipeline.steps import Searches, objects_in
 from relevance_gpu.pipeline.stretches import Searched, searched
@@ -151,10 +151,12 @@ def _found(
     listed = source if options.tile else replace(source, items=_pictures(source.items))
     listed = estimate.enter_context(embedder.sampled(listed))
     words = None if finding.examples else finding.words  # most of an example's boxes are dropped
+    device = embedder.hardware.device
+    on_device = decodes_jpegs(device) and not (options.workers or options.tile)
 
     def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:
-        frames = FileFrames(stretch, embedder, zones, options, searched=not options.tile)
-        told = Searches()
+        held, told = HeldOnDevice(device) if on_device else Held(), Searches()
+        frames = FileFrames(stretch, embedder, zones, options, held, searched=not options.tile)
         read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE), "Reading")
         if not read.items:
             return read, told
@@ -164,9 +166,8 @@ def _found(
         return replace(found, skipped=read.skipped + found.skipped), told
 
     def search(encoder: Encoder) -> Objects:
-        if (device := embedder.hardware.device).type == "cuda":
-            on_host = options.workers or options.tile
-            log.info("JPEGs are decoded by %s.", "Pillow" if on_host else jpeg_decoder(device))
+        if device.type == "cuda":
+            log.info("JPEGs are decoded %s.", "by nvJPEG" if on_device else "on the CPU")
         apart = not hasattr(finding.own, "warm_up")  # a user's `Finder` may remember a stretch
         parts = [*searched(listed.items, partial(in_stretch, encoder), embedder, apart)]
         for _, told in parts:

@@ -15,7 +15,6 @@ from relevance_gpu.data.records import Item, Objects
 from relevance_gpu.encoders import Encoder
 from relevance_gpu.finders.base import Frames, R, T
 from relevance_gpu.finders.zones import Zone, Zones
-from relevance_gpu.pipeline.device_copies import HeldOnDevice
 from relevance_gpu.pipeline.distributed import in_shares
 from relevance_gpu.pipeline.embedding import Embedder
 from relevance_gpu.pipeline.options import SourceOptions
@@ -58,13 +57,7 @@ class EmbeddableFrames(Frames):
 @dataclass
 class FileFrames(EmbeddableFrames):
     options: SourceOptions
-    held: Held | None = None
-
-    def __post_init__(self) -> None:
-        if self.held is None:
-            device = self.embedder.hardware.device
-            on_host = device.type == "cpu" or self.options.workers or not self.searched
-            self.held = Held() if on_host else HeldOnDevice(device)
+    held: Held = field(default_factory=Held)
 
     def image(self, item: Item) -> Image.Image:
         with open_picture(item) as picture:

@@ -30,7 +30,9 @@ _RIDGE = 0.1
 _USUAL, _USUAL_WEIGHT = 300, 30.0  # events that count as of no class, and their weight in all
 _RECOGNISED, _PLAUSIBLE = 0.4, 0.25  # the score from which an event, or a group, takes a class
 _CERTAIN = 0.7  # the same, for an event that the model takes for something new
-_ALIKE = 0.45  # the mean distance within which unrecognised events are one group
+# Unrecognised events are one group within so many times the usual distance to a nearest neighbour,
+# and within these bounds. Things that vary little can be told apart at a shorter distance.
+_STEPS, _ALIKE = 4, (0.15, 0.45)
 _EXAMPLES = 1500  # the latest of each class, in all
 
 
@@ -144,7 +146,8 @@ def _alike(points: Tensor, among: np.ndarray) -> list[np.ndarray]:
         return [among] if len(among) else []
     distances = _distances(points[among], points[among]).double().numpy()
     tree = linkage(distances[np.triu_indices(len(among), 1)], "average")
-    labels = fcluster(tree, _ALIKE, "distance")
+    step = np.median(np.partition(distances, 1)[:, 1])
+    labels = fcluster(tree, np.clip(_STEPS * step, *_ALIKE), "distance")
     groups = (np.flatnonzero(labels == label) for label in np.unique(labels))
     return [among[g[np.argsort(distances[np.ix_(g, g)].sum(1), kind="stable")]] for g in groups]
 

@@ -17,8 +17,7 @@ READERS = [PictureReader(size, by_copy=True) for size in (16, 336, 768)] + [Obje
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request, monkeypatch):
-    monkeypatch.setattr(device_copies, "jpeg_decoder", lambda _: "nvJPEG")
+def device(request):
     return torch.device(request.param)
 
 

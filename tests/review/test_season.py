@@ -13,6 +13,7 @@ from relevance_gpu.data.records import Item
 from relevance_gpu.finders.zones import Zones
 from relevance_gpu.pipeline import model_files
 from relevance_gpu.pipeline.amending import counting, joining, split_at
+from relevance_gpu.pipeline.proposing import _alike
 from relevance_gpu.pipeline.refitting import inherit_answers
 from relevance_gpu.review.screens import Naming
 from relevance_gpu.review.session import Session
@@ -127,6 +128,12 @@ def test_what_was_confirmed_is_proposed_next_week_and_is_exported(weeks, open_ru
     assert events == {"tank": "30", "van": "20", "car": "20"}
     export_run(weeks[0].run.parent, "xmp", out := weeks[0].model.with_name("xmp"))
     assert "Named|van" in (out / "van/1.png.xmp").read_text()
+
+
+@pytest.mark.parametrize(("variety", "groups"), [(0.1, 3), (0.35, 1)])
+def test_kinds_that_vary_little_are_told_apart_at_a_shorter_distance(variety, groups):
+    kinds, own = torch.eye(15)[:3].repeat_interleave(4, 0), torch.eye(15)[3:]
+    assert len(_alike(0.5 * kinds + variety * own, np.arange(12))) == groups
 
 
 def test_a_screenful_is_one_step_and_what_is_picked_out_comes_last_by_another_name(site, begin):
