@@ -196,7 +196,7 @@ def _covered(truth: Truth, objects: Objects) -> list[bool]:
 
 
 def _line(measures: dict[str, float]) -> str:
-    return " ".join(f"{k} {v:.2f}" if k == "AP" else f"{k} {v:.1%}" for k, v in measures.items())
+    return " ".join(f"{k} {v:.3f}" if k == "AP" else f"{k} {v:.1%}" for k, v in measures.items())
 
 
 def cost(folder: Path, args: argparse.Namespace) -> None:
