@@ -9,11 +9,12 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from relevance_gpu.data.geometry import Size, Window, clipped
 from relevance_gpu.data.images import Picture, open_picture
 from relevance_gpu.data.records import Box, Item
+from relevance_gpu.data.resizing import resized
 from relevance_gpu.data.sound import SOUND_SUFFIXES
 from relevance_gpu.errors import InputError
 
@@ -110,7 +111,10 @@ def _shrunk(picture: Picture, box: Box | None, size: int) -> Image.Image:
     left, top, right, bottom = box or (0, 0, *picture.size)
     short, long = sorted((right - left, bottom - top))
     part = picture.read(box, max(1, int(size * short / long)))
-    return part if max(part.size) <= size else ImageOps.contain(part, (size, size))
+    if (scale := size / max(part.size)) >= 1:
+        return part
+    width, height = (max(1, round(scale * side)) for side in part.size)
+    return Image.fromarray(resized(part, (width, height)))
 
 
 def cropped_round(box: Box, size: Size) -> Box:

@@ -151,13 +151,13 @@ def _found(
     listed = source if options.tile else replace(source, items=_pictures(source.items))
     listed = estimate.enter_context(embedder.sampled(listed))
     words = None if finding.examples else finding.words  # most of an example's boxes are dropped
-    device = embedder.hardware.device
-    on_device = decodes_jpegs(device) and not (options.workers or options.tile)
+    device, by_copy = embedder.hardware.device, not (options.tile or given)
+    on_device = decodes_jpegs(device) and by_copy and not options.workers
 
     def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:
         held, told = HeldOnDevice(device) if on_device else Held(), Searches()
-        frames = FileFrames(stretch, embedder, zones, options, held, searched=not options.tile)
-        read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE), "Reading")
+        frames = FileFrames(stretch, embedder, zones, options, held, searched=by_copy)
+        read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE, by_copy), "Reading")
         if not read.items:
             return read, told
         frames, finder = frames.only(read.items), finder_for(read.items)  # with size and time

@@ -28,7 +28,7 @@ class EmbeddableFrames(Frames):
     zones: Zones
     followed: Mapping[str, Item | None] = field(default_factory=dict, kw_only=True)
     searched: bool = field(default=True, kw_only=True)
-    """False where pictures are only taken whole or in tiles, so that one network reads them."""
+    """False for tiles and supplied boxes, which no finder's network has read before."""
 
     @abstractmethod
     def encode(
@@ -49,7 +49,8 @@ class EmbeddableFrames(Frames):
         windows = self.items if windows is None else windows
         if not windows:
             return []
-        read = self.encode(network, windows, PictureReader(network.size or 0), "Finding objects")
+        reader = PictureReader(network.size or 0, by_copy=True)
+        read = self.encode(network, windows, reader, "Finding objects")
         rows = {(item.id, item.box): row for item, row in zip(read.items, read.looks, strict=True)}
         return [rows.get((window.id, window.box)) for window in windows]
 
@@ -66,7 +67,7 @@ class FileFrames(EmbeddableFrames):
     def encode(
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
-        reader = replace(reader, by_copy=self.searched)
+        reader = replace(reader, by_copy=reader.by_copy and self.searched)
         return self.embedder.encode(items, network, self.options, reader, doing, self.held)
 
     def shared(self, work: Callable[[Sequence[T]], list[R]], things: Sequence[T]) -> list[R]:
@@ -90,7 +91,7 @@ class LiveFrame(EmbeddableFrames):
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
         picture, device = InMemory(self.pixels), self.embedder.hardware.device
-        reader = replace(reader, by_copy=self.searched)
+        reader = replace(reader, by_copy=reader.by_copy and self.searched)
         inputs = torch.from_numpy(np.stack([reader.pixels(picture, item) for item in items]))
         batches = inputs.to(device).split(network.batch_sizes[device.type == "cuda"])
         network.to(self.embedder.hardware.network_device)

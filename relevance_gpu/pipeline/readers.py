@@ -12,6 +12,7 @@ from torch import Tensor
 from relevance_gpu.data.geometry import Size
 from relevance_gpu.data.images import InMemory, Picture, open_picture
 from relevance_gpu.data.records import Box, Item, why
+from relevance_gpu.data.resizing import resized
 from relevance_gpu.data.video import Video
 from relevance_gpu.errors import InputError
 from relevance_gpu.finders.boxes import surroundings
@@ -73,16 +74,17 @@ class PictureReader:
         window, side = self.window(picture.size, item), self.side(item)
         if self.by_copy:
             part = picture.read(window, side)
-            part = _squeezed(part, (min(part.width, side), min(part.height, side)))
+            pixels = resized(part, (min(part.width, side), min(part.height, side)))
         else:
             part = picture.read(window, None if window else self.size)
-            part = _squeezed(part, (self.size, self.size))
-        return picture.facts | {"size": picture.size}, np.asarray(part)  # reading may add a note
+            part = part.resize((self.size, self.size), Image.Resampling.BICUBIC, reducing_gap=2)
+            pixels = np.asarray(part)
+        return picture.facts | {"size": picture.size}, pixels  # reading may add a note
 
     def _resized(self, copy: np.ndarray) -> np.ndarray:
         if copy.shape[:2] == (shape := (self.size, self.size)):
             return copy
-        return np.asarray(_squeezed(Image.fromarray(copy), shape))
+        return resized(Image.fromarray(copy), shape)
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class ObjectReader(PictureReader):
 
     @property
     def variant(self) -> str | None:
-        return "surroundings-1"
+        return "surroundings-1" if self.by_copy else "surroundings-direct"
 
     def window(self, size: Size, item: Item) -> Box | None:
         return item.box and surroundings(item.box, size)
@@ -166,7 +168,3 @@ def attempt(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     except (InputError, OSError) as error:
         return InputError(why(error))  # a new one: the old traceback would hold on to the pixels
-
-
-def _squeezed(image: Image.Image, size: tuple[int, int]) -> Image.Image:
-    return image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)

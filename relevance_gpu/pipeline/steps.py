@@ -135,14 +135,16 @@ def _embedded(
     whole = {(row.setting.id, row.setting.box): row.setting for row in rows}
     parts = {(part.id, part.box): part for row in rows for part in (row.looks, row.origin)}
     boxes = [part for key, part in parts.items() if key not in whole]
+    # A picture that is its own object is read as it would be with no search.
+    own = {row.setting.id for row in rows if not (row.item.box or row.item.empty)}
+    side, pictures = encoder.size or 0, whole.values()
     return concatenated(
         [
-            frames.encode(
-                encoder, sorted(items, key=lambda i: order[i.id]), reader(encoder.size or 0), doing
-            )
+            frames.encode(encoder, sorted(items, key=lambda i: order[i.id]), reader, doing)
             for items, reader, doing in (
-                ([*whole.values()], PictureReader, "Embedding"),
-                (boxes, cutting, "Embedding objects"),
+                ([i for i in pictures if i.id in own], PictureReader(side), "Embedding"),
+                ([i for i in pictures if i.id not in own], PictureReader(side, True), "Embedding"),
+                (boxes, cutting(side), "Embedding objects"),
             )
             if items
         ]
