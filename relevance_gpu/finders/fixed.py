@@ -16,7 +16,7 @@ from relevance_gpu.finders.boxes import as_boxes, placed, share_a_thing
 from relevance_gpu.finders.candidates import Candidates, Detectors
 from relevance_gpu.finders.memory import Memory
 from relevance_gpu.finders.networks import patches
-from relevance_gpu.finders.open_vocabulary import SURE, likely
+from relevance_gpu.finders.open_vocabulary import SURE, is_stamp, likely
 from relevance_gpu.finders.usual_view import Change, Surveyor, is_unchanged
 from relevance_gpu.ops.overlaps import iou
 
@@ -159,7 +159,7 @@ def _boxes(change: Change, size: Size, seen: Candidates | None) -> list[Box]:
     changed = placed([thing.box for thing in change.things], (0, 0, *size))
     if seen is None:
         return changed
-    known = likely(seen.boxes, seen.named, SURE)
+    known = likely(seen.boxes, seen.named * ~is_stamp(seen), SURE)
     if change.trusted:  # whatever else it knows is part of the view
         known = known[(iou(known, changed) > _CHANGED).any(1)]
     elif len(known):

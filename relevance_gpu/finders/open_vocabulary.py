@@ -44,10 +44,11 @@ class OpenVocabulary(Finder):
 
 
 def understood(seen: Candidates) -> bool:
-    return bool(((seen.named >= SURE) & (seen.sides >= _NEAR) & ~_is_stamp(seen)).any())
+    return bool(((seen.named >= SURE) & (seen.sides >= _NEAR) & ~is_stamp(seen)).any())
 
 
-def _is_stamp(seen: Candidates) -> Tensor:
+def is_stamp(seen: Candidates) -> Tensor:
+    """Whether each box is too faint to be believed in the camera's banner."""
     in_banner = (seen.shares[:, 3] < _BANNER) | (seen.shares[:, 1] > 1 - _BANNER)
     return in_banner & (seen.named < _IN_BANNER)
 
@@ -65,7 +66,7 @@ def likely(boxes: Tensor, chances: Tensor, least: float = _NAMED) -> Tensor:
 
 def things_among(seen: Candidates) -> Found:
     """The things that have a word, and then a few that have none."""
-    seen = seen[~_is_stamp(seen)]
+    seen = seen[~is_stamp(seen)]
     named = likeliest(seen.boxes, seen.named)
     apart = seen.anything * ~share_a_thing(seen.boxes, seen.boxes[named]).any(1)
     wordless = likeliest(seen.boxes, apart, _WORDLESS)[:_MOST_WORDLESS]

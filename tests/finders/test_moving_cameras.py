@@ -7,11 +7,13 @@ import pytest
 import torch
 
 from relevance_gpu import RelevancePipeline
+from relevance_gpu.finders import fixed
 from relevance_gpu.finders.candidates import Candidates
 from relevance_gpu.finders.common import in_common
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.open_vocabulary import things_among
 from relevance_gpu.finders.overhead import closer_looks
+from relevance_gpu.finders.usual_view import Change
 from relevance_gpu.ops.overlaps import iou
 
 THINGS = [("🚗", (60, 80, 120, 125)), ("⛵", (400, 300, 455, 365)), ("🚜", (480, 60, 545, 120))]
@@ -147,3 +149,5 @@ def test_a_faint_box_in_the_cameras_banner_is_no_object():
     chances = torch.tensor([0.2, 0.2, 0.6])
     seen = Candidates(100 * shares, shares, chances, chances, chances / 10)
     assert [round(box[0]) for box in things_among(seen).boxes] == [10, 20]
+    knocked = Change([], faint=True, trusted=False)  # a fixed camera asks the detector then
+    assert [round(box[0]) for box in fixed._boxes(knocked, (100, 100), seen)] == [10, 20]
