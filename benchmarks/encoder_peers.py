@@ -5,6 +5,7 @@
 Each is given our own graph, so it shares every saving that is not in the kernels.
 """
 
+import os
 from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
@@ -24,31 +25,38 @@ class Peers:
         self.network, self.samples, self.folder = network, samples, folder
         folder.mkdir(parents=True, exist_ok=True)
 
-    def export(self) -> Path:
-        """Both ONNX Runtime and OpenVINO start from this file."""
-        if not (path := self.folder / "float.onnx").exists():
-            torch.onnx.export(self.network.eval(), (self.samples[0],), path, verbose=False)
+    def export(self, count: int | None = None) -> Path:
+        """ONNX Runtime and OpenVINO start from this file, for a batch or `count` pictures."""
+        pixels = self.samples[0][:count]
+        if not (path := self.folder / f"float{len(pixels)}.onnx").exists():
+            torch.onnx.export(self.network.eval(), (pixels,), path, verbose=False)
         return path
 
     def onnx_runtime(self) -> Runner:
-        """Weights in 8 bits, and inputs rounded as they come."""
+        """Weights in 8 bits, and inputs rounded as they come.
+
+        It rounds a batch on one scale. No row may depend on another, so each picture goes alone.
+        """
         import onnx
         import onnxruntime
         from onnxruntime.quantization import quantize_dynamic
 
         if not (path := self.folder / "dynamic.onnx").exists():
-            model = onnx.load(self.export())
+            model = onnx.load(self.export(1))
             del model.graph.value_info[:]  # the quantiser transposes weights, and then trips on it
             quantize_dynamic(model, path, ["MatMul"], per_channel=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         session = onnxruntime.InferenceSession(path, options)
         name = session.get_inputs()[0].name
-        return lambda pixels: torch.from_numpy(session.run(None, {name: pixels.numpy()})[0])
+        return lambda pixels: torch.cat(
+            [torch.from_numpy(session.run(None, {name: p.numpy()})[0]) for p in pixels.split(1)]
+        )
 
     def openvino_float(self) -> Runner:
         """In bfloat16 where the processor has it."""
-        return self._compiled(self.export())
+        is_held_back = os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2"  # it overlooks that itself
+        return self._compiled(self.export(), "f32" if is_held_back else None)
 
     def openvino_dynamic(self) -> Runner:
         """Weights in 8 bits, and inputs rounded as they come."""
