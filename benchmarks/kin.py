@@ -118,7 +118,7 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
     truth, pipeline = field.read_truth(folder, args.every), RelevancePipeline()
     scene = RelevancePipeline(detector={"scorer": "scene"})
     looks = RelevancePipeline(namer="off")
-    objects = pipeline.embed([*truth], objects="auto")
+    objects, nameless = (each.embed([*truth], objects="auto") for each in (pipeline, looks))
     worth, steady = defaultdict(list), defaultdict(list)
     for task in field.tasks(folder, truth, args.repeats):
         field.fit(pipeline, task)
@@ -132,7 +132,7 @@ def measure(folder: Path, args: argparse.Namespace) -> None:
         pipeline.fit(_examples(pipeline, "class_3"))
         worth["a class with no name"].append(card.measures(card.triage()))
         for name, other in (("no names", looks), ("the scorer `scene`", scene)):
-            card = Card(other.fit(known), task, objects)
+            card = Card(other.fit(known), task, nameless)
             worth[name].append(card.measures(whole := card.triage()))
             steady[name].append(card.steadiness(whole))
     print_table(folder.name, {name: mean(rows) for name, rows in worth.items()})

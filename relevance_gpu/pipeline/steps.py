@@ -84,6 +84,8 @@ def objects_in(
     found = [(picture, _outside_zones(frames, picture, each)) for picture, each in pairs]
     for _, each in found:
         searches.add(each)
+    if words is None:  # the scorer then learns how much things vary, which copies would hide
+        found = [(picture, replace(each, key=None, origins={})) for picture, each in found]
     rows = [row for pair in found for row in _rows(*pair)]
     tiled = any(each.tiles for _, each in found)
     cropped = not tiled and any(each.boxes is not None for _, each in found)

@@ -11,6 +11,7 @@ from PIL import Image
 
 from relevance_gpu import RelevancePipeline
 from relevance_gpu.data.stills import Still
+from relevance_gpu.encoders import Encoder
 from relevance_gpu.finders import usual_view
 from relevance_gpu.finders.networks import patches
 from relevance_gpu.finders.shots.base import SIDE
@@ -30,10 +31,13 @@ def walk(emoji, count=5):
 def search(encoder, stand_ins, monkeypatch, tmp_path):
     """Gives the objects of some pictures, and how many inputs each network was given."""
     monkeypatch.setattr(patches, "load_network", stand_ins.ByColour)
-    pipeline, calls = RelevancePipeline(encoder, gpus=0), iter(range(99))
-    forward = pipeline.embedder.forward
+    monkeypatch.setattr(Encoder, "reads_text", True)  # so that there are names, as by default
+    monkeypatch.setattr(Encoder, "embed_text", lambda e, texts: torch.ones(len(texts), e.dimension))
+    calls = iter(range(99))
 
-    def run(source, objects="auto", **options):
+    def run(source, objects="auto", namer=None, **options):
+        pipeline = RelevancePipeline(encoder, gpus=0, namer=namer)
+        forward = pipeline.embedder.forward
         monkeypatch.setenv("RELEVANCE_GPU_CACHE", str(tmp_path / f"cache{next(calls)}"))
         given = Counter()
 
@@ -68,6 +72,14 @@ def test_a_long_card_is_searched_only_where_something_happens(search, scene):
     assert in_full["Surveyor"] == len(script) > 3 * spent["Surveyor"]
     assert spent["TimmEncoder"] < 10
     assert [i.content for i in quick.items] == [i.content for i in slow.items]
+
+
+def test_with_no_names_a_followed_picture_has_its_own_embedding(search, scene):
+    camera, script = scene(0), QUIET * 2 + walk("🐺")
+    frames = [camera.frame(*things) for things in script]
+    quick, spent = search(frames, namer="off")
+    assert spent["Surveyor"] < len(script)
+    assert quick.setting.equal(search(frames, namer="off", shortcuts=False)[0].setting)
 
 
 @pytest.mark.parametrize("night", [False, True])
