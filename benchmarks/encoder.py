@@ -24,6 +24,7 @@ from relevance_gpu.encoders.int8 import group_size
 from relevance_gpu.finders import words
 from relevance_gpu.finders.networks import owl, patches
 from relevance_gpu.pipeline.hardware import Hardware
+from relevance_gpu.sharing import people
 
 PRECISIONS = ("int8", "32", "bf16")
 PICTURES = 4  # to measure the cosine on, and as many to calibrate
@@ -43,6 +44,7 @@ NETWORKS = {
     "patches": (LastPatches, 336),
     "clip": (lambda: load_encoder("clip"), 224),
     "owl-vit": (lambda: owl.WordBoxes([words.VISITORS, words.OTHER_THINGS]), 768),
+    "detr": (lambda: nn.Sequential(people.load_network(), nn.Flatten()), 224),
 }
 
 
@@ -58,7 +60,11 @@ def measure(name: str, files: list[Path], ways: list[str], folder: Path, rounds:
         if way in PRECISIONS:
             runners[way] = partial(Hardware.of(torch.device("cpu"), way).infer, network)
         else:
-            runners[way] = getattr(peers, way)()
+            try:
+                runners[way] = getattr(peers, way)()
+            except RuntimeError as error:
+                print(f"| {name}, {side} px | {way} | fails: {str(error).splitlines()[0]} | | |")
+                return
         runners[way](batches[0])
 
     if any(way.startswith(("onnx", "openvino")) for way in ways):
