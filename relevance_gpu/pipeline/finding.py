@@ -151,7 +151,7 @@ def _found(
     listed = source if options.tile else replace(source, items=_pictures(source.items))
     listed = estimate.enter_context(embedder.sampled(listed))
     words = None if finding.examples else finding.words  # most of an example's boxes are dropped
-    device, by_copy = embedder.hardware.device, not (options.tile or given)
+    device, by_copy = embedder.hardware.device, not options.tile
     on_device = decodes_jpegs(device) and by_copy and not options.workers
 
     def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:

@@ -28,7 +28,7 @@ class EmbeddableFrames(Frames):
     zones: Zones
     followed: Mapping[str, Item | None] = field(default_factory=dict, kw_only=True)
     searched: bool = field(default=True, kw_only=True)
-    """False for tiles and supplied boxes, which no finder's network has read before."""
+    """False for tiles, which no finder's network has read before."""
 
     @abstractmethod
     def encode(

@@ -95,7 +95,7 @@ class ObjectReader(PictureReader):
 
     @property
     def variant(self) -> str | None:
-        return "surroundings-1" if self.by_copy else "surroundings-direct"
+        return "surroundings-1"
 
     def window(self, size: Size, item: Item) -> Box | None:
         return item.box and surroundings(item.box, size)

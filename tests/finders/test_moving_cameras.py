@@ -15,6 +15,7 @@ from relevance_gpu.finders.open_vocabulary import things_among
 from relevance_gpu.finders.overhead import closer_looks
 from relevance_gpu.finders.usual_view import Change
 from relevance_gpu.ops.overlaps import iou
+from relevance_gpu.pipeline.readers import PictureReader
 
 THINGS = [("🚗", (60, 80, 120, 125)), ("⛵", (400, 300, 455, 365)), ("🚜", (480, 60, 545, 120))]
 
@@ -97,7 +98,10 @@ def test_every_supplied_box_is_an_object_beside_its_picture(pipeline, scene, tmp
     pipeline.fit(tmp_path / "boxes.csv")
     own, frames = pipeline.detector.known.chunk(2, 1)
     assert len(own.unique(dim=0)) == 3
-    assert torch.equal(frames, pipeline.embed([tmp_path / "a.jpg"]).embeddings.expand(3, -1))
+    encoder, whole = pipeline.embedder.encoder, pipeline.open([tmp_path / "a.jpg"])
+    as_in_a_search = PictureReader(encoder.size, by_copy=True)
+    setting = pipeline.embedder.encode(whole.items, encoder, whole.options, as_in_a_search)
+    assert torch.equal(frames, setting.looks.expand(3, -1))
     run = pipeline.triage([tmp_path / "a.jpg", tmp_path / "b.jpg"], boxes=tmp_path / "boxes.csv")
     assert (run.pictures.num_rows, run.objects.num_rows) == (2, 4)
     assert len(set(run.objects["event"].to_pylist())) == 4
