@@ -13,17 +13,19 @@ from relevance_gpu import InputError, RelevancePipeline
 from relevance_gpu.cli.main import main
 from relevance_gpu.data.demo_card import draw_card
 from relevance_gpu.encoders import DEFAULT, NAMER, load_encoder
+from relevance_gpu.finders.networks import owl
 
 README = Path(__file__).parents[1] / "README.md"
 
 
 @pytest.fixture
-def card(tmp_path, monkeypatch):
+def card(tmp_path, monkeypatch, word_boxes):
     """What each picture of the card shows."""
     try:
-        load_encoder(DEFAULT), load_encoder(NAMER)
+        load_encoder(DEFAULT), load_encoder(NAMER), owl.load_detector()
     except InputError as error:
         pytest.skip(str(error))
+    monkeypatch.setattr(owl, "WordBoxes", word_boxes)  # the real one cuts the examples out
     draw_card(tmp_path)
     monkeypatch.chdir(tmp_path)
     return {path.name: path.parent.name for path in tmp_path.glob("labelled/*/*")}
