@@ -31,10 +31,7 @@ def rank(
     promised = threshold is None and run.options.get("false_alarm_rate") is not None
     if run.views > 1 and not promised:
         unknown &= ~_beside_its_class(run, triage)
-        # A followed object is one thing, so a few odd frames do not make it new.
-        sizes = np.bincount(numbered.event)
-        mostly = 3 * np.bincount(numbered.event[unknown], minlength=len(sizes)) > sizes
-        unknown &= mostly[numbered.event] | (run.event_size == 1)  # or a picture's several things
+        unknown = _by_most_frames(run, unknown) & (followed < 0) & ~empty
 
     rows = _by_relevance(relevance, detector.last_answer(batch).cpu().numpy())
     relevance, answer, named, followed, empty, unknown, picture, event = (
@@ -101,6 +98,15 @@ def rank(
         classes=classes,
         threshold=threshold,
     )
+
+
+def _by_most_frames(run: StoredRun, unknown: np.ndarray) -> np.ndarray:
+    """A followed object is one thing, so two thirds of its frames overrule the odd ones."""
+    event = run.numbered.event
+    sizes = np.bincount(event)
+    thirds = (3 * np.bincount(event[unknown], minlength=len(sizes)) / sizes.clip(1))[event]
+    overruled = ((thirds <= 1) | (thirds >= 2)) & (run.event_size > 1)  # not one picture's things
+    return np.where(overruled, thirds >= 2, unknown)
 
 
 def _beside_its_class(run: StoredRun, triage: Triage) -> np.ndarray:

@@ -9,8 +9,8 @@ from relevance_gpu.pipeline.ranking import rank
 from relevance_gpu.store.run import StoredRun
 
 
-@pytest.mark.parametrize(("odd", "bucket"), [(1, ID_R), (3, OOD_R)])
-def test_a_track_is_new_only_if_enough_of_its_frames_are(world, odd, bucket):
+@pytest.mark.parametrize(("odd", "new"), [(1, 0), (3, 3), (4, 6)])
+def test_two_thirds_of_a_tracks_frames_overrule_the_rest(world, odd, new):
     detector = RelevanceDetector(views=2, keep=0.99).fit(world.draw(["a0"], 30)[0].repeat(1, 2))
     parts = [(["a1"], odd), (["a0"], 6 - odd), (world.names(without="a"), 5)]
     points = torch.cat([world.draw(*part)[0] for part in parts]).repeat(1, 2)
@@ -21,4 +21,4 @@ def test_a_track_is_new_only_if_enough_of_its_frames_are(world, odd, bucket):
         detector.prepare(points),
     )
     results = rank(run, detector, batch, detector.triage(batch))
-    assert (results.bucket[np.argsort(results.row)[:odd]] == bucket).all()
+    assert [*results.bucket[np.argsort(results.row)[:6]]] == [OOD_R] * new + [ID_R] * (6 - new)
