@@ -131,7 +131,7 @@ def _share(frames: list[_Shown], thumbnails: list[_Shown]) -> None:
         parts.append((each, as_shares(crop, size)))
     people = [(each, _placed(person, part)) for each, part in parts for person in each.found]
     for each, (a, b, c, d) in parts:
-        whole = -a / (c - a), -b / (d - b), (1 - a) / (c - a), (1 - b) / (d - b)
+        whole = as_shares(EVERYTHING, (c - a, d - b), (a, b))
         each.others += _seen(_placed(person, whole) for by, person in people if by is not each)
 
 

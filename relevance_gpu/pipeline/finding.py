@@ -156,7 +156,7 @@ def _found(
 
     def in_stretch(encoder: Encoder, stretch: list[Item]) -> Searched:
         held, told = HeldOnDevice(device) if on_device else Held(), Searches()
-        frames = FileFrames(stretch, embedder, zones, options, held, searched=by_copy)
+        frames = FileFrames(stretch, embedder, zones, options, held)
         read = frames.encode(Sketches(GLIMPSE), stretch, PictureReader(GLIMPSE, by_copy), "Reading")
         if not read.items:
             return read, told

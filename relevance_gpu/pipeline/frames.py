@@ -27,8 +27,6 @@ class EmbeddableFrames(Frames):
     embedder: Embedder
     zones: Zones
     followed: Mapping[str, Item | None] = field(default_factory=dict, kw_only=True)
-    searched: bool = field(default=True, kw_only=True)
-    """False for tiles, which no finder's network has read before."""
 
     @abstractmethod
     def encode(
@@ -67,7 +65,6 @@ class FileFrames(EmbeddableFrames):
     def encode(
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
-        reader = replace(reader, by_copy=reader.by_copy and self.searched)
         return self.embedder.encode(items, network, self.options, reader, doing, self.held)
 
     def shared(self, work: Callable[[Sequence[T]], list[R]], things: Sequence[T]) -> list[R]:
@@ -91,7 +88,6 @@ class LiveFrame(EmbeddableFrames):
         self, network: Encoder, items: list[Item], reader: PictureReader, doing: str
     ) -> Objects:
         picture, device = InMemory(self.pixels), self.embedder.hardware.device
-        reader = replace(reader, by_copy=reader.by_copy and self.searched)
         inputs = torch.from_numpy(np.stack([reader.pixels(picture, item) for item in items]))
         batches = inputs.to(device).split(network.batch_sizes[device.type == "cuda"])
         network.to(self.embedder.hardware.network_device)

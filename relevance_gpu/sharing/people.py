@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from relevance_gpu.data.geometry import Size, clipped
+from relevance_gpu.data.geometry import clipped
 from relevance_gpu.data.records import Box, why
 from relevance_gpu.encoders.hub import load_checkpoint
 from relevance_gpu.pipeline.hardware import Hardware
@@ -89,7 +89,9 @@ def load_network() -> nn.Module:
         ) from error
 
 
-def as_shares(box: Box | None, size: Size, corner: tuple[float, float] = (0, 0)) -> Box:
+def as_shares(
+    box: Box | None, size: tuple[float, float], corner: tuple[float, float] = (0, 0)
+) -> Box:
     """A box in pixels, as shares of a picture of that `size` whose top left is at `corner`."""
     if box is None:
         return EVERYTHING

@@ -44,8 +44,7 @@ class Camera:
     ) -> None:
         self.embedder, self.detector, self.options, self.zones = embedder, detector, options, zones
         self.memory = Memory(MEMORY, stored=True)
-        self._way = finding.way_for(options.objects)
-        self._finder = finding.finder(self._way, self.memory)
+        self._finder = finding.finder(finding.way_for(options.objects), self.memory)
         self._follower = Follower(numbers, Spread(detector.known_looks, detector.info.encoder))
         self._is_new = True
 
@@ -58,7 +57,6 @@ class Camera:
         self._is_new = False
         encoder = self.embedder.encoder_for(self.detector.info.encoder)
         frames = LiveFrame([item], self.embedder, self.zones, frame.image, frame.clock is not None)
-        frames.searched = self._way != "off"
         objects = objects_in(frames, self._finder, encoder, self.detector.vocabulary, searches)
         return objects, self._follower.follow(objects, frame.clock)
 
